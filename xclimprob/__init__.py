@@ -9,7 +9,7 @@ from xclimprob.errors import DataWarning, InputError
 if TYPE_CHECKING:
     from xclimprob import tutorial as tutorial
     from xclimprob.forecast.propagation import propagate as propagate
-    from xclimprob.io.cmip import open_cmip as open_cmip
+    from xclimprob.io.cmip.opening import open_cmip as open_cmip
     from xclimprob.io.models import open_models as open_models
     from xclimprob.io.opening import open_cube as open_cube
     from xclimprob.io.tracks import open_tracks as open_tracks
@@ -24,7 +24,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "open_cube": "io.opening",
     "open_models": "io.models",
-    "open_cmip": "io.cmip",
+    "open_cmip": "io.cmip.opening",
     "open_tracks": "io.tracks",
     "propagate": "forecast.propagation",
     "backtest": "verify.backtest",

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 
 from xclimprob import DataWarning, InputError, open_cube
-from xclimprob.io.cpt import read_cpt
+from xclimprob.io.cpt.reader import read_cpt
 
 OPENING = "xmlns:cpt=http://iri.columbia.edu/CPT/v10/\n"
 LAYOUT = "cpt:nrow=2, cpt:ncol=3, cpt:row=Y, cpt:col=X"

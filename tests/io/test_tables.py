@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 from xclimprob import InputError
-from xclimprob.io.cells import numbers
-from xclimprob.io.dates import iso_periods, parse_times
-from xclimprob.io.missing_codes import mask_codes
-from xclimprob.io.tables import find_column, read_table, write_table
+from xclimprob.io.tables.reader import find_column, read_table, write_table
+from xclimprob.io.text.cells import numbers
+from xclimprob.io.text.dates import iso_periods, parse_times
+from xclimprob.io.text.missing_codes import mask_codes
 
 
 def table(tmp_path, text, **options):

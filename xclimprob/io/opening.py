@@ -76,7 +76,7 @@ def open_cube(
     pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
     cube = assemble(reconcile(pieces, along=along, forecasts=False))
     if options.get("stations") is not None and not all(piece.in_memory for piece in pieces):
-        from xclimprob.io.stations import locate_stations
+        from xclimprob.io.tables.stations import locate_stations
 
         cube = cube.assign_coords(
             locate_stations(cube.coords.to_dataset(), options["stations"]).coords

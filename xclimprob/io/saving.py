@@ -10,7 +10,7 @@ import dask
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io import cf_writers, cpt_writer, csv_writer
+from xclimprob.io import cf_writers
 from xclimprob.io.atomic import (
     PathLike,
     atomic_output,
@@ -19,7 +19,9 @@ from xclimprob.io.atomic import (
     publish,
     refuse_inputs,
 )
+from xclimprob.io.cpt.writer import prepare_cpt, write_cpt
 from xclimprob.io.progress import progress_bar
+from xclimprob.io.tables.writer import prepare_csv, write_csv
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ FORMATS = {
         (".nc", ".nc4", ".cdf"), cf_writers.with_cf_metadata, cf_writers.write_netcdf
     ),
     "zarr": _Format((".zarr",), cf_writers.prepare_zarr, cf_writers.write_zarr),
-    "csv": _Format((".csv",), csv_writer.prepare_csv, csv_writer.write_csv),
-    "cpt": _Format((".tsv", ".txt", ".cpt"), cpt_writer.prepare_cpt, cpt_writer.write_cpt),
+    "csv": _Format((".csv",), prepare_csv, write_csv),
+    "cpt": _Format((".tsv", ".txt", ".cpt"), prepare_cpt, write_cpt),
 }
 _SLOW_BYTES = 256 * 2**20
 _OVERWRITE = ", or pass overwrite=True"

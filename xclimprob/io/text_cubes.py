@@ -8,11 +8,11 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.io.atomic import PathLike
-from xclimprob.io.cpt import is_cpt, read_cpt
-from xclimprob.io.stations import locate_stations
-from xclimprob.io.table_columns import name_headerless
-from xclimprob.io.table_cubes import table_cubes
-from xclimprob.io.tables import name_key, read_table, reading
+from xclimprob.io.cpt.reader import is_cpt, read_cpt
+from xclimprob.io.tables.columns import name_headerless
+from xclimprob.io.tables.cubes import table_cubes
+from xclimprob.io.tables.reader import name_key, read_table, reading
+from xclimprob.io.tables.stations import locate_stations
 
 
 def read_text_cube(

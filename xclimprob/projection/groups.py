@@ -66,14 +66,14 @@ def groups_of(cube: xr.DataArray, families: Families = None, by: str = "family")
 
 def family_frame(families: pd.DataFrame | str | os.PathLike) -> pd.DataFrame:
     """The table itself, read from its file if need be."""
-    from xclimprob.io.tables import read_table
+    from xclimprob.io.tables.reader import read_table
 
     return families if isinstance(families, pd.DataFrame) else read_table(families)
 
 
 def text_column(frame: pd.DataFrame, *names: str) -> list[str]:
     """The stripped cells of the first of these columns that the table has."""
-    from xclimprob.io.tables import find_column
+    from xclimprob.io.tables.reader import find_column
 
     column = find_column(frame, *names)
     if column is None:

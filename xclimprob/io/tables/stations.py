@@ -11,10 +11,10 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.io.atomic import PathLike
-from xclimprob.io.cells import numbers
-from xclimprob.io.labelled import check_position
-from xclimprob.io.table_columns import find_roles
-from xclimprob.io.tables import find_column, read_table, reading
+from xclimprob.io.tables.columns import find_roles
+from xclimprob.io.tables.reader import find_column, read_table, reading
+from xclimprob.io.text.axes import check_position
+from xclimprob.io.text.cells import numbers
 
 POSITION_ROLES = ("lat", "lon", "elevation")
 _FARTHEST_MOVE_DEGREES = 1.0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from xclimprob.io.cells import MISSING_WORDS
+from xclimprob.io.text.cells import MISSING_WORDS
 
 # pandas reads twice as fast as numpy, but is slow to start and rounds long numbers' last bit.
 _FEW_VALUES = 100_000

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xclimprob.errors import InputError
-from xclimprob.io.dates import Times
+from xclimprob.io.text.dates import Times
 
 MAX_VALUES = 250_000_000
 

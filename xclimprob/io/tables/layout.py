@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xclimprob.errors import InputError
-from xclimprob.io.cells import MISSING_WORDS, is_datum, is_number
+from xclimprob.io.text.cells import MISSING_WORDS, is_datum, is_number
 
 WHITESPACE = " "
 _SAMPLE_LINES = 120

@@ -19,9 +19,9 @@ from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.regrid import regrid
 from xclimprob.cube.units import conversion
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.io.cmip_files import Form, Piece, read_steps
-from xclimprob.io.cmip_grid import Grid, common_place, distinct_places
-from xclimprob.io.cmip_runs import Layout, Run
+from xclimprob.io.cmip.files import Form, Piece, read_steps
+from xclimprob.io.cmip.grid import Grid, common_place, distinct_places
+from xclimprob.io.cmip.runs import Layout, Run
 
 _CHUNK_BYTES = 32 * 2**20
 _KEPT_ATTRS = ("standard_name", "long_name", "units")

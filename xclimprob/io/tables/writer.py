@@ -11,9 +11,9 @@ import xarray as xr
 
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.kinds import main_variable
-from xclimprob.io.labelled import check_size
-from xclimprob.io.tables import as_text
-from xclimprob.io.text_output import number_texts, slabs
+from xclimprob.io.tables.reader import as_text
+from xclimprob.io.text.axes import check_size
+from xclimprob.io.text.output import number_texts, slabs
 
 
 def prepare_csv(dataset: xr.Dataset) -> xr.Dataset:

@@ -7,7 +7,7 @@ from typing import Any
 import xarray as xr
 from xarray.backends import BackendEntrypoint
 
-from xclimprob.io.cpt import is_cpt, read_cpt
+from xclimprob.io.cpt.reader import is_cpt, read_cpt
 
 
 class CPTBackend(BackendEntrypoint):

@@ -13,11 +13,11 @@ from xclimprob.cube.names import plain
 from xclimprob.cube.roles import as_cube, pick_variable
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
-from xclimprob.io.cells import is_number
-from xclimprob.io.cmip_runs import Layout, Request, experiment_name, history_of, lay_out
-from xclimprob.io.stations import label_axis
-from xclimprob.io.table_cubes import table_cubes
-from xclimprob.io.tables import find_column, read_table, reading
+from xclimprob.io.cmip.runs import Layout, Request, experiment_name, history_of, lay_out
+from xclimprob.io.tables.cubes import table_cubes
+from xclimprob.io.tables.reader import find_column, read_table, reading
+from xclimprob.io.tables.stations import label_axis
+from xclimprob.io.text.cells import is_number
 
 _COLUMNS = {
     "scenario": ("scenario", "experiment_id", "experiment", "exp", "scen", "ssp", "rcp"),

@@ -14,8 +14,8 @@ import pandas as pd
 
 from xclimprob.errors import InputError, require
 from xclimprob.io.atomic import PathLike, atomic_output, note_input
-from xclimprob.io.cells import MISSING_WORDS, decimal_mark, is_number
-from xclimprob.io.table_layout import WHITESPACE, Layout, find_layout
+from xclimprob.io.tables.layout import WHITESPACE, Layout, find_layout
+from xclimprob.io.text.cells import MISSING_WORDS, decimal_mark, is_number
 
 MAX_TEXT_BYTES = 2 * 2**30
 

@@ -8,11 +8,11 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.cells import numbers
-from xclimprob.io.dates import Times
-from xclimprob.io.labelled import check_size, time_axis
-from xclimprob.io.stations import degrees, label_axis, station_positions
-from xclimprob.io.tables import name_key
+from xclimprob.io.tables.reader import name_key
+from xclimprob.io.tables.stations import degrees, label_axis, station_positions
+from xclimprob.io.text.axes import check_size, time_axis
+from xclimprob.io.text.cells import numbers
+from xclimprob.io.text.dates import Times
 
 _LABEL_ROLES = ("scenario", "model", "member", "component", "category", "bound")
 _NUMBER_ROLES = ("quantile", "nominal", "lead")

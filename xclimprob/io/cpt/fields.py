@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.io.cells import numbers
-from xclimprob.io.cpt_blocks import Block
-from xclimprob.io.cpt_rows import fortran_number
-from xclimprob.io.dates import BadDateError, Times, iso_periods
-from xclimprob.io.labelled import check_position, check_size, time_axis
-from xclimprob.io.missing_codes import mask_codes, mask_equal
-from xclimprob.io.tables import from_text
+from xclimprob.io.cpt.blocks import Block
+from xclimprob.io.cpt.rows import fortran_number
+from xclimprob.io.tables.reader import from_text
+from xclimprob.io.text.axes import check_position, check_size, time_axis
+from xclimprob.io.text.cells import numbers
+from xclimprob.io.text.dates import BadDateError, Times, iso_periods
+from xclimprob.io.text.missing_codes import mask_codes, mask_equal
 
 TERCILES = ("below", "normal", "above")
 _TAG_DIMS = {"model": "model", "m": "member", "z": "level", "c": "category"}

@@ -10,9 +10,9 @@ import xarray as xr
 
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.atomic import PathLike
-from xclimprob.io.cpt_blocks import Block, BlockReader
-from xclimprob.io.cpt_fields import field_cube
-from xclimprob.io.tables import from_text, read_lines, reading
+from xclimprob.io.cpt.blocks import Block, BlockReader
+from xclimprob.io.cpt.fields import field_cube
+from xclimprob.io.tables.reader import from_text, read_lines, reading
 
 
 def is_cpt(path: PathLike) -> bool:

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from xclimprob.errors import InputError
-from xclimprob.io.cells import is_datum
-from xclimprob.io.dates import month_named
-from xclimprob.io.tables import name_key
+from xclimprob.io.tables.reader import name_key
+from xclimprob.io.text.cells import is_datum
+from xclimprob.io.text.dates import month_named
 
 # Earlier names win, so that "station_id" is the identifier and "name" only describes it.
 _ROLE_NAMES = {

@@ -16,7 +16,7 @@ from xclimprob.cube.names import find_roles
 from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import data_variables
 from xclimprob.errors import InputError
-from xclimprob.io.cmip_runs import Run, experiment_name
+from xclimprob.io.cmip.runs import Run, experiment_name
 from xclimprob.io.gridded import format_of, open_gridded
 
 _NAMED = (

@@ -9,8 +9,8 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.io.atomic import PathLike, note_input
-from xclimprob.io.cmip_grid import Grid
-from xclimprob.io.cmip_runs import Request, history_of, lay_out
+from xclimprob.io.cmip.grid import Grid
+from xclimprob.io.cmip.runs import Request, history_of, lay_out
 
 _NETCDF = (".nc", ".nc4")
 _TABLES = (".csv", ".tsv", ".parquet")
@@ -67,7 +67,7 @@ def open_cmip(
     if netcdf := [path for path in paths if path.suffix.lower() in _NETCDF]:
         cube = _from_netcdf(netcdf, variable, request, grid, method)
     else:
-        from xclimprob.io.cmip_tables import table_cube
+        from xclimprob.io.cmip.tables import table_cube
 
         cube = table_cube(paths, variable, request, date_format=date_format, decimal=decimal)
         cube = _on_grid(cube, grid, method)
@@ -99,8 +99,8 @@ def _files_under(folder: Path) -> list[Path]:
 def _from_netcdf(
     paths: list[Path], variable: str | None, request: Request, grid: Grid, method: str | None
 ) -> xr.DataArray:
-    from xclimprob.io.cmip_cube import lazy_cube
-    from xclimprob.io.cmip_files import name_of, one_variable, pieces_of
+    from xclimprob.io.cmip.cube import lazy_cube
+    from xclimprob.io.cmip.files import name_of, one_variable, pieces_of
 
     names = [name for name in map(name_of, paths) if name is not None]
     if not names:
@@ -120,8 +120,8 @@ def _from_netcdf(
 
 
 def _from_one_file(paths: list[Path], variable: str | None, request: Request) -> xr.DataArray:
-    from xclimprob.io.cmip_files import open_raw
-    from xclimprob.io.cmip_tables import assembled_cube
+    from xclimprob.io.cmip.files import open_raw
+    from xclimprob.io.cmip.tables import assembled_cube
 
     if len(paths) > 1:
         raise InputError(
@@ -136,7 +136,7 @@ def _from_one_file(paths: list[Path], variable: str | None, request: Request) ->
 
 def _on_grid(cube: xr.DataArray, grid: Grid, method: str | None) -> xr.DataArray:
     from xclimprob.cube.regrid import regrid
-    from xclimprob.io.cmip_grid import common_place
+    from xclimprob.io.cmip.grid import common_place
 
     if grid is None:
         return cube

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from xclimprob.errors import InputError
-from xclimprob.io.cpt_rows import BadRowError, row_values
-from xclimprob.io.labelled import check_size
+from xclimprob.io.cpt.rows import BadRowError, row_values
+from xclimprob.io.text.axes import check_size
 
 NAMESPACE = "xmlns:cpt=http://iri.columbia.edu/CPT/v10/"
 

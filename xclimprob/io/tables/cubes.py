@@ -9,12 +9,8 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.cells import MISSING_WORDS, is_number, numbers
-from xclimprob.io.labelled import check_position
-from xclimprob.io.missing_codes import mask_codes
-from xclimprob.io.stations import POSITION_ROLES, degrees
-from xclimprob.io.table_axes import RowAxes
-from xclimprob.io.table_columns import (
+from xclimprob.io.tables.axes import RowAxes
+from xclimprob.io.tables.columns import (
     are_quantities,
     find_roles,
     member_columns,
@@ -23,8 +19,12 @@ from xclimprob.io.table_columns import (
     units_in,
     without_units,
 )
-from xclimprob.io.table_times import TIME_ROLES, table_times
-from xclimprob.io.tables import find_column
+from xclimprob.io.tables.reader import find_column
+from xclimprob.io.tables.stations import POSITION_ROLES, degrees
+from xclimprob.io.tables.times import TIME_ROLES, table_times
+from xclimprob.io.text.axes import check_position
+from xclimprob.io.text.cells import MISSING_WORDS, is_number, numbers
+from xclimprob.io.text.missing_codes import mask_codes
 
 # Our own tables of probabilities have these columns too; variable= still reads them.
 _BESIDE_PROBABILITIES = ["lower_edge", "upper_edge", "tied"]

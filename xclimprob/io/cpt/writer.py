@@ -14,11 +14,11 @@ from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
-from xclimprob.io.cpt_blocks import NAMESPACE
-from xclimprob.io.cpt_fields import TERCILES
-from xclimprob.io.labelled import check_size
-from xclimprob.io.tables import as_text
-from xclimprob.io.text_output import number_texts, slabs
+from xclimprob.io.cpt.blocks import NAMESPACE
+from xclimprob.io.cpt.fields import TERCILES
+from xclimprob.io.tables.reader import as_text
+from xclimprob.io.text.axes import check_size
+from xclimprob.io.text.output import number_texts, slabs
 
 _MISSING = "-999"
 _TAGS: dict[Hashable, str] = {"member": "M", "level": "Z"}

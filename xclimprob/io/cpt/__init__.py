@@ -1,0 +1,1 @@
+"""The Climate Predictability Tool's v10 text."""

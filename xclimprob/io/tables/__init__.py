@@ -1,0 +1,1 @@
+"""Station and index tables, as delimited text or Parquet."""

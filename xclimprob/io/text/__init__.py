@@ -1,0 +1,1 @@
+"""What the text formats share: their lines, numbers, dates and missing values."""
