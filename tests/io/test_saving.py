@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 
 import xclimprob as xcp
 from xclimprob import InputError
-from xclimprob.io import text_output
 from xclimprob.io.atomic import atomic_output
+from xclimprob.io.text import output as text_output
 from xclimprob.io.text_cubes import read_text_cube
 
 SUFFIXES = [".nc", ".zarr", ".csv", ".tsv"]
