@@ -6,6 +6,8 @@ from statsmodels.tsa.exponential_smoothing.ets import ETSModel
 
 import xclimprob as xcp
 from tests.timeseries.real import CITY_CUTOFFS, CITY_VARIABLES, cities
+from xclimprob.cube.panels import panel_of
+from xclimprob.forecast.bounds import panel_bounds
 from xclimprob.kernels.trends import slopes
 
 
@@ -160,7 +162,11 @@ def test_bounds_come_from_the_record_unless_stated(forecaster, paths):
     assert extreme(falling("HDD", units="degF", long_name="heating degree days")) == 0
     assert extreme(falling(units="degC")) < 0
     assert extreme(falling("temperature_anomaly")) < 0
-    assert extreme(falling(), bounds=None) < 0
+    assert extreme(falling("Valentia")) < 0
+    assert extreme(falling("county_temperature_at_depth")) < 0
+    assert extreme(falling("change in frost days")) < 0
+    assert extreme((falling() - 6).clip(0)) == 0
+    assert extreme(falling("frost_days"), bounds=None) < 0
     assert extreme(falling(), bounds=(-1, None)) == -1
     assert extreme((100 - falling()).assign_attrs(units="%"), 0.98) == 100
     assert extreme((372 - falling()).clip(max=365), 0.98) == 366
@@ -168,8 +174,21 @@ def test_bounds_come_from_the_record_unless_stated(forecaster, paths):
 
 
 def test_one_negative_value_lifts_the_floor_of_the_whole_panel():
-    record = xr.concat([falling(), falling() - 10], "station")
+    record = xr.concat([falling("days"), falling("days") - 10], "station")
     assert np.isinf(record.prob.trend_forecast(2)["lower_bound"]).all()
+
+
+def test_a_nameless_record_has_a_floor_only_if_zero_seems_to_stop_it():
+    noise = xr.DataArray(np.random.default_rng(0).normal(size=(60, 200)), dims=("time", "member"))
+    noise = noise.assign_coords(time=np.arange(1961, 2021))
+    cooling = abs(noise + 7 - (noise["time"] - 1961) / 10)
+
+    def floored(record):
+        return (panel_bounds(panel_of(record))["lower_bound"] == 0).mean()
+
+    assert floored(cooling) < 0.02
+    assert floored(cooling.round()) < 0.05
+    assert floored(np.exp(noise)) > 0.95
 
 
 @pytest.mark.parametrize(

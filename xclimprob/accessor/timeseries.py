@@ -52,7 +52,7 @@ class TimeSeriesMethods(AccessorBase):
             Let the noise be larger in some months than in others.
         bounds
             ``(lower, upper)`` with None for no limit, None, or a dict of those by variable.
-            ``"auto"`` takes the bounds that the record shows, such as zero for a count.
+            ``"auto"`` takes those that the name, units or values show, such as zero for a count.
         paths, seed
             Return this many joint sample paths, which keep the correlation between times and
             between places, in place of the mixture.

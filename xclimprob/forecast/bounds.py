@@ -16,9 +16,17 @@ from xclimprob.kernels.bounds import shown_bounds
 Limits = str | tuple[float | None, float | None] | None
 Bounds = Limits | Mapping[Hashable, Limits]
 
-_SIGNED_NAME = re.compile(r"anom|temp|^(t(as|2m|avg|mean|g|[xn]{1,2})?(min|max)?|sst)$")
+_DEPARTURE = re.compile(r"anom|change|differen|departure|standardi[sz]ed|balance|\bnet\b")
+_TEMPERATURE = re.compile(r"temp|\b(t(as|2m|avg|mean|g|[xn]{1,2})?(min|max)?|sst)\b")
 _TEMPERATURE_UNITS = re.compile(r"(°|deg(rees?)?[ _]?)?(c|f|k|celsius|fahrenheit|kelvin)")
-_COUNTED = re.compile(r"days|number|count|range")
+_SPAN_OF_DEGREES = re.compile(r"degree ?days?|\b(range|dtr|[chg]dd|codd)\b")
+_AMOUNT = re.compile(
+    r"days\b|speed|humidity|streamflow|discharge|runoff|snow(fall|pack)|sunshine|moisture|"
+    r"\b(number|counts?|nights|duration|length|frequency|amount|depth|thickness|extent|cover|"
+    r"events|storms|spells|concentration|fraction|gusts?|swe|sfcwind|hu[rs]s|siconc|"
+    r"fd|su|id|tr|gsl|[wc]sdi|cwd|sdii|rx\dday|r\d+(mm|p|ptot)|t[xn]\d0p)\b"  # ETCCDI's indices
+)
+_AMOUNT_UNITS = re.compile(r"%|percent|d|days?|h|hours?|m\W*3\W*s(\W*1)?|.*km\W*2")
 
 
 def panel_bounds(panel: Panel, bounds: Bounds = "auto") -> dict[str, xr.DataArray]:
@@ -39,19 +47,24 @@ def _bounds_of(cube: xr.DataArray, limits: Any, panel: Panel) -> tuple[xr.DataAr
         return ()
     if not (isinstance(limits, str) and limits == "auto"):
         return _stated(limits)
-    if _is_signed(cube):
+    units = str(cube.attrs.get("units", "")).strip().lower()
+    amount = _is_amount(cube, units)
+    if amount is False:
         return ()
-    percent = str(cube.attrs.get("units", "")).strip().lower() in ("%", "percent")
-    outputs = [Out(working_dtype(cube))] * 2
-    lower, upper = apply_kernel(shown_bounds, [In(cube, ["time"], float)], outputs, percent)
+    outputs = [Out(bool), Out(bool), Out(working_dtype(cube))]
+    options = panel.timeline.period, units in ("%", "percent")
+    signed, floored, upper = apply_kernel(
+        shown_bounds, [In(cube, ["time"], float)], outputs, *options
+    )
+    zero = xr.zeros_like(upper)
     if is_rainfall(cube):
-        return xr.zeros_like(lower), xr.full_like(upper, np.inf)
+        return zero, zero + np.inf
     if panel.timeline.period == 1:
-        # One negative value shows that the variable has no floor anywhere. Monthly grids, which
-        # may not fit in memory, are judged cell by cell.
-        floored = (lower == 0).all(panel.place_dims)
-        return lower.where(floored, -np.inf), upper.where(floored, np.inf)
-    return lower, upper
+        # What one place shows holds for all. Monthly grids, which may not fit in memory, are
+        # judged cell by cell.
+        signed, floored = signed.any(panel.place_dims), floored.any(panel.place_dims)
+    bounded = ~signed & (floored | bool(amount))
+    return zero.where(bounded, -np.inf), upper.where(bounded, np.inf)
 
 
 def _stated(limits: Any) -> tuple[xr.DataArray, ...]:
@@ -70,16 +83,19 @@ def _stated(limits: Any) -> tuple[xr.DataArray, ...]:
     )
 
 
-def _is_signed(cube: xr.DataArray) -> bool:
-    """Temperatures and anomalies may turn negative, whatever the record has been."""
-    names = [
-        str(cube.name),
-        *(str(cube.attrs.get(key, "")) for key in ("long_name", "standard_name")),
-    ]
-    names = [name.lower() for name in names]
-    if any("anom" in name for name in names):
+def _is_amount(cube: xr.DataArray, units: str) -> bool | None:
+    """Whether names and units say that it cannot be negative, or that it can; None if neither."""
+    described = (cube.attrs.get(key, "") for key in ("long_name", "standard_name"))
+    text = re.sub(r"[\W_]+", " ", " ".join(map(str, (cube.name, *described))).lower())
+    if is_rainfall(cube):
         return True
-    if any(_COUNTED.search(name) for name in names):
+    if _DEPARTURE.search(text) or "anomaly_baseline" in cube.attrs:
         return False
-    units = str(cube.attrs.get("units", "")).strip().lower()
-    return bool(_TEMPERATURE_UNITS.fullmatch(units)) or any(map(_SIGNED_NAME.search, names))
+    if _TEMPERATURE_UNITS.fullmatch(units):
+        return bool(_SPAN_OF_DEGREES.search(text))
+    if _SPAN_OF_DEGREES.search(text) or _AMOUNT_UNITS.fullmatch(units):
+        return True
+    if _TEMPERATURE.search(text):
+        # Days above some temperature are counted; the temperature at some depth is not.
+        return bool(re.search(r"\b(days|number|count)\b", text))
+    return True if _AMOUNT.search(text) else None

@@ -4,19 +4,23 @@ import numpy as np
 
 from xclimprob.kernels.jit import Array
 
+_FEWEST_ZEROS, _FEWEST_SPIKES = 3, 4
+_NEARBY_YEARS = 11
 
-def shown_bounds(values: Array, lower: Array, upper: Array, percent: bool) -> None:
-    """Zero below a record with no negative value; a ceiling that it keeps meeting and never passes.
 
-    A ``percent`` needs no repeated 100 as evidence.
+def shown_bounds(
+    values: Array, signed: Array, floored: Array, upper: Array, period: int, percent: bool
+) -> None:
+    """Whether a record is ever negative, whether zero seems to stop it, and any ceiling.
+
+    A ceiling is a round number that it keeps meeting and never passes. A ``percent`` needs no
+    repeated 100 as evidence. Only what has a floor has a ceiling.
     """
     seen = np.isfinite(values)
-    least = np.min(values, axis=0, where=seen, initial=np.inf)
     most = np.max(values, axis=0, where=seen, initial=-np.inf)
-    lower[:], upper[:] = np.where(least >= 0, 0, -np.inf), np.inf
-    if percent:
-        upper[(lower == 0) & (most <= 100)] = 100
-    for cell in np.flatnonzero((lower == 0) & np.isin(most, (1, 100, 365, 366))):
+    signed[:] = np.min(values, axis=0, where=seen, initial=np.inf) < 0
+    upper[:] = np.where(percent & ~signed & (most <= 100), 100, np.inf)
+    for cell in np.flatnonzero(~signed & np.isin(most, (1, 100, 365, 366))):
         record, top = values[seen[:, cell], cell], most[cell]
         whole = bool((record % 1 == 0).all())
         if top >= 365 and whole and np.sum(record >= 365) >= 2:
@@ -28,3 +32,29 @@ def shown_bounds(values: Array, lower: Array, upper: Array, percent: bool) -> No
             and np.sum(record == top) >= max(3, len(record) / 5)
         ):
             upper[cell] = top
+    floored[:] = np.isfinite(upper)
+    if (unsure := ~signed & ~floored).any():
+        records = values[:, unsure]
+        floored[unsure] = _piles_at_zero(records) | (_spikes(records, period) >= _FEWEST_SPIKES)
+
+
+def _piles_at_zero(values: Array) -> Array:
+    """Whole degrees may touch zero too, but less often than the value above it."""
+    above = np.min(values, axis=0, where=values > 0, initial=np.inf)
+    zeros = np.sum(values == 0, axis=0)
+    return (zeros >= _FEWEST_ZEROS) & (zeros > np.sum(values == above, axis=0))
+
+
+def _spikes(values: Array, period: int) -> Array:
+    """Years with over twice the usual for their time, which equal dips would have made negative."""
+    from scipy.ndimage import convolve1d
+
+    years = np.pad(values, [(-len(values) % period, 0), (0, 0)], constant_values=np.nan)
+    years = years.reshape(-1, period, values.shape[1])
+    seen = np.isfinite(years)
+    years = np.where(seen, years, 0)
+    total, count = (
+        convolve1d(terms, np.ones(_NEARBY_YEARS), axis=0, mode="constant")
+        for terms in (years, 1.0 * seen)
+    )
+    return np.any(years * count > 2 * total, axis=1).sum(axis=0)
