@@ -11,7 +11,7 @@ from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.cube.panels import Panel
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.errors import InputError
-from xclimprob.kernels.bounds import shown_bounds
+from xclimprob.kernels.records.bounds import shown_bounds
 
 Limits = str | tuple[float | None, float | None] | None
 Bounds = Limits | Mapping[Hashable, Limits]

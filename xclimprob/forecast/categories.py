@@ -219,7 +219,7 @@ def _rounding(edges: Array) -> Array:
 
 
 def _fill(probs: Array, cumulative: Array) -> None:
-    from xclimprob.kernels.categories import differences
+    from xclimprob.kernels.distributions.categories import differences
 
     differences(cumulative, probs)
 

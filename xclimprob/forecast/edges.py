@@ -143,7 +143,7 @@ def _pooled(
     record: Array, values: Array, share: Array, usable: Array, levels: tuple[float, ...]
 ) -> None:
     """Sort each group of times that draws on the same years once, then skip what is left out."""
-    from xclimprob.kernels.pooled import left_out_quantiles
+    from xclimprob.kernels.distributions.pooled import left_out_quantiles
 
     waiting = usable.any(axis=1)
     values[:, ~waiting], share[:, ~waiting] = np.nan, np.nan

@@ -4,7 +4,7 @@ import numpy as np
 
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.scale import Scale, frozen
-from xclimprob.kernels import ensemble
+from xclimprob.kernels.distributions import ensemble
 from xclimprob.kernels.jit import Array
 
 
@@ -35,7 +35,7 @@ class Ensemble(Law):
         return out[0], out[1]
 
     def crps(self, y: Array, out: Array, fair: bool) -> None:
-        from xclimprob.kernels import crps
+        from xclimprob.kernels.distributions import crps
 
         if self.weight is None:
             crps.ensemble_crps(self._restored(), y, out, fair)
@@ -59,7 +59,7 @@ class Ensemble(Law):
 
 def thinned(sample: Array, weight: Array, levels: Array) -> tuple[Array, Array]:
     """Far fewer members with the same quantiles at these levels, which spares a long sort."""
-    from xclimprob.kernels.thinning import thin
+    from xclimprob.kernels.distributions.thinning import thin
 
     room = min(len(sample) // 2, 40 * (len(levels) + 1))
     values, weights = np.zeros((2, room, sample.shape[1]), sample.dtype)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from xclimprob.forecast.scale import Scale
-from xclimprob.kernels import quadrature
+from xclimprob.kernels.distributions import quadrature
 from xclimprob.kernels.jit import Array
 
 # Normal scores beyond this hold a millionth of a millionth of the probability.

@@ -5,7 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from xclimprob.forecast.laws import FAR_SCORE, Law
 from xclimprob.forecast.scale import Scale, frozen
-from xclimprob.kernels import knots
+from xclimprob.kernels.distributions import knots
 from xclimprob.kernels.jit import Array
 
 
@@ -54,7 +54,7 @@ class Quantiles(Law):
         return centre + shift, mass @ (a * a) + 2 * first @ (a * b) + second @ (b * b) - shift**2
 
     def crps(self, y: Array, out: Array, fair: bool) -> None:
-        from xclimprob.kernels import crps
+        from xclimprob.kernels.distributions import crps
 
         power, lower, upper = map(frozen, self.scale_arrays(y))
         crps.quantile_crps(self.value, power, lower, upper, y, out, self.levels)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from xclimprob.kernels import powers
+from xclimprob.kernels.distributions import powers
 from xclimprob.kernels.jit import Array
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from xclimprob.forecast.laws import FAR_SCORE, Law
 from xclimprob.forecast.scale import Scale, frozen
-from xclimprob.kernels import draws, student
+from xclimprob.kernels.distributions import draws, student
 from xclimprob.kernels.jit import Array
 
 # A t raised to 1/power has moments only of order below dof × power. Where that is 6 or less,
@@ -63,7 +63,7 @@ class Student(Law):
         return mean[0], self.sigma * self.sigma * inflation + 0 * mean[0]
 
     def crps(self, y: Array, out: Array, fair: bool) -> None:
-        from xclimprob.kernels import crps
+        from xclimprob.kernels.distributions import crps
 
         if self.scale is None:
             crps.student_crps(self.mu, self.sigma, self.dof, y, out)
@@ -110,7 +110,7 @@ class Mixture(Law):
         return mean, np.where(shares == 0, 0, shares * (variances + (means - mean) ** 2)).sum(0)
 
     def crps(self, y: Array, out: Array, fair: bool) -> None:
-        from xclimprob.kernels import crps
+        from xclimprob.kernels.distributions import crps
 
         power, lower, upper = map(frozen, self.scale_arrays(y))
         crps.mixture_crps(self.mu, self.sigma, self.dof, self.weight, power, lower, upper, y, out)

@@ -11,7 +11,7 @@ from scipy import special
 
 from xclimprob.cube.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
-from xclimprob.kernels import bootstrap as kernels
+from xclimprob.kernels.projection import bootstrap as kernels
 from xclimprob.projection.families import weights_in_tile
 from xclimprob.projection.groups import Families, groups_of
 from xclimprob.projection.intervals import BOUNDS, jeffreys, tail_of

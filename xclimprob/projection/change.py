@@ -10,7 +10,7 @@ from xclimprob.cube.calendars import months_of, season_label
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
-from xclimprob.kernels.periods import slot_trend, window_means
+from xclimprob.kernels.projection.periods import slot_trend, window_means
 from xclimprob.projection.periods import (
     Period,
     Window,

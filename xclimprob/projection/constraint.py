@@ -11,7 +11,7 @@ from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.forecast.dataset import describe, new_forecast
-from xclimprob.kernels import constraint as kernels
+from xclimprob.kernels.projection import constraint as kernels
 from xclimprob.projection.change import trend
 from xclimprob.projection.groups import Families, groups_of
 from xclimprob.projection.periods import steps_of

@@ -11,7 +11,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast, new_forecast
 from xclimprob.forecast.kinds import main_variable
 from xclimprob.forecast.scale import frozen
-from xclimprob.kernels.families import nested_weights
+from xclimprob.kernels.projection.families import nested_weights
 from xclimprob.projection.groups import Families, Groups, family_frame, groups_of
 from xclimprob.projection.runs import (
     RUN,

@@ -14,7 +14,7 @@ from xclimprob.cube.calendars import month_numbers
 from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
-from xclimprob.kernels.periods import window_means, yearly_means
+from xclimprob.kernels.projection.periods import window_means, yearly_means
 from xclimprob.projection.runs import area_average, matched
 from xclimprob.projection.units import difference_factor
 

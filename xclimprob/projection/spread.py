@@ -113,7 +113,7 @@ def _split(
 
 def _forced_and_noise(runs: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """The fits, as (cell, scenario, model, time), and the variance about them, as (cell, model)."""
-    from xclimprob.kernels.variability import member_means, window_variance
+    from xclimprob.kernels.projection.variability import member_means, window_variance
 
     scenarios, models, members, times, cells = runs.shape
     runs = runs.reshape(-1, members, times, cells)

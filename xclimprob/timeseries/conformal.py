@@ -15,7 +15,7 @@ from xclimprob.cube.names import find_roles
 from xclimprob.cube.timeline import check_count
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import new_forecast
-from xclimprob.kernels.conformal import adapt_quantiles
+from xclimprob.kernels.records.conformal import adapt_quantiles
 from xclimprob.timeseries.levels import FINE_LEVELS, quantile_levels, quantiles_of
 from xclimprob.verify.pairing import pair
 from xclimprob.verify.subjects import as_subject, is_deterministic

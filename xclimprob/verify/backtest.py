@@ -14,7 +14,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import panel_bounds
 from xclimprob.forecast.dataset import STUDENT, is_forecast, new_forecast
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.kernels.recent import seasonal_climatology
+from xclimprob.kernels.records.recent import seasonal_climatology
 from xclimprob.verify.walk_forward import Fold, Forecaster, Record, walk_forward
 
 # Each ratio's numerator and denominator, whether it is 1 − that, and its meaning.

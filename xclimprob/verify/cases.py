@@ -11,9 +11,9 @@ from xclimprob.errors import InputError
 from xclimprob.forecast import categories, edges
 from xclimprob.forecast.distribution import Distribution
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.kernels import tallies
-from xclimprob.kernels.counting import count_members
 from xclimprob.kernels.jit import Array
+from xclimprob.kernels.scores import tallies
+from xclimprob.kernels.scores.counting import count_members
 from xclimprob.verify.request import Request
 from xclimprob.verify.subjects import is_deterministic
 from xclimprob.verify.truth import Truth, finite_only

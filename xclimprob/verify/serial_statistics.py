@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from xclimprob.kernels import concordance, short_series
 from xclimprob.kernels.jit import Array
+from xclimprob.kernels.scores import concordance, short_series
 from xclimprob.verify.request import statistic
 from xclimprob.verify.statistics import events_of, finite
 from xclimprob.verify.tile import Tile

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels import short_series, tallies
 from xclimprob.kernels.jit import Array
+from xclimprob.kernels.scores import short_series, tallies
 from xclimprob.verify.request import CURVE_STEPS, statistic
 from xclimprob.verify.tile import Tile
 

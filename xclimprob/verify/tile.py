@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xclimprob.kernels import tallies
 from xclimprob.kernels.jit import Array
 from xclimprob.kernels.lanes import LANES
+from xclimprob.kernels.scores import tallies
 from xclimprob.verify.request import Request
 
 

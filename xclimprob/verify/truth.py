@@ -12,9 +12,9 @@ from xclimprob.cube.folds import folds_of
 from xclimprob.forecast import categories, edges
 from xclimprob.forecast.edges import Edges
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.kernels.counting import count_edges_passed
-from xclimprob.kernels.crps_ensemble import record_crps
+from xclimprob.kernels.distributions.crps_ensemble import record_crps
 from xclimprob.kernels.jit import Array
+from xclimprob.kernels.scores.counting import count_edges_passed
 from xclimprob.verify.request import Request
 
 

@@ -11,8 +11,8 @@ from xclimprob.kernels.bsts.paths import simulate
 from xclimprob.kernels.bsts.posterior import Posterior, fit, flexible_node
 from xclimprob.kernels.bsts.records import Model, Records, gather
 from xclimprob.kernels.jit import Array
-from xclimprob.kernels.recent import masked_mean
-from xclimprob.kernels.shocks import Shocks
+from xclimprob.kernels.records.recent import masked_mean
+from xclimprob.kernels.records.shocks import Shocks
 
 TILE_CELLS = 64
 # Values that must be left for a fit without the seasons that never vary.

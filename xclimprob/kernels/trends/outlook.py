@@ -3,8 +3,8 @@
 import numpy as np
 
 from xclimprob.kernels.jit import Array
-from xclimprob.kernels.recent import masked_mean
-from xclimprob.kernels.shocks import Shocks, bridge_gaps
+from xclimprob.kernels.records.recent import masked_mean
+from xclimprob.kernels.records.shocks import Shocks, bridge_gaps
 from xclimprob.kernels.trends.methods import Origin, closest_drivers
 from xclimprob.kernels.trends.network import Network
 from xclimprob.kernels.trends.slopes import years_of

@@ -1,0 +1,1 @@
+"""The primitives of the four kinds of forecast."""

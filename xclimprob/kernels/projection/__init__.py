@@ -1,0 +1,1 @@
+"""Statistics across climate models, and over windows of years."""

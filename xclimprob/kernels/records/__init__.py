@@ -1,0 +1,1 @@
+"""What the forecasters of a record share."""

@@ -1,0 +1,1 @@
+"""Sums and rank statistics over verification cases."""
