@@ -48,21 +48,45 @@ def cpt_reading(folder):
         report(f"CPT, {name}: time over read_csv's", ours / theirs, "×", at_most=3, detail=detail)
 
 
+def _pivoted(path):
+    """What we return: values by time and station, and one position for each station."""
+    frame = pd.read_csv(path, dtype={"station": str}, parse_dates=["time"])
+    cube = xr.DataArray(frame.pivot(index="time", columns="station", values="rain"))
+    return cube.assign_coords(frame.groupby("station")[["lat", "lon"]].last().to_xarray())
+
+
+def _indexed(path):
+    """Positions stay as further variables along time and station."""
+    frame = pd.read_csv(path, dtype={"station": str}, parse_dates=["time"])
+    return frame.set_index(["time", "station"]).to_xarray()
+
+
+def _as_columns(path):
+    return xr.DataArray(pd.read_csv(path, index_col=0, parse_dates=True))
+
+
+def _melted(path):
+    frame = pd.read_csv(path, dtype={"station": str}).melt(["station", "year"], var_name="month")
+    frame["time"] = pd.to_datetime(frame[["year", "month"]].assign(day=1))
+    return xr.DataArray(frame.pivot(index="time", columns="station", values="value"))
+
+
 def table_reading(folder):
     cube = stations(1200, 500)
-    long, wide = cube.prob.save(folder / "long.csv"), folder / "wide.csv"
-    cube.to_pandas().to_csv(wide)
-
-    def by_hand_long():
-        frame = pd.read_csv(long, dtype={"station": str}, parse_dates=["time"])
-        return frame.set_index(["time", "station"]).to_xarray()
-
-    def by_hand_wide():
-        return xr.DataArray(pd.read_csv(wide, index_col=0, parse_dates=True))
-
-    for path, by_hand in ((long, by_hand_long), (wide, by_hand_wide)):
-        ours = seconds(partial(read_text_cube, path))
-        compare(f"Station table, {path.stem}, 600,000 values", ours, "pandas", seconds(by_hand))
+    long, wide, yearly = (folder / f"{name}.csv" for name in ("long", "wide", "yearly"))
+    cube.prob.save(long)
+    table = cube.to_pandas()
+    table.to_csv(wide)
+    table.index = [table.index.year.rename("year"), table.index.month]
+    table.stack().unstack(1).to_csv(yearly)
+    for case, path, peer, by_hand in (
+        ("long", long, "pandas pivot", _pivoted),
+        ("long", long, "pandas to_xarray", _indexed),
+        ("a column per station", wide, "pandas", _as_columns),
+        ("a column per month", yearly, "pandas", _melted),
+    ):
+        ours, theirs = (seconds(partial(f, path), repeats=5) for f in (read_text_cube, by_hand))
+        compare(f"Station table, {case}, 600,000 values", ours, peer, theirs, at_least=2)
 
 
 def writing(folder):

@@ -1,9 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 from xclimprob import InputError
-from xclimprob.io.tables.reader import find_column, read_table, write_table
+from xclimprob.io.tables import parsing
+from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.text.cells import numbers
 from xclimprob.io.text.dates import iso_periods, parse_times
 from xclimprob.io.text.missing_codes import mask_codes
@@ -11,7 +13,7 @@ from xclimprob.io.text.missing_codes import mask_codes
 
 def table(tmp_path, text, **options):
     path = tmp_path / "table.csv"
-    path.write_text(text, encoding="utf-8")
+    path.write_text(text, encoding="utf-8", newline="")
     return read_table(path, **options)
 
 
@@ -21,6 +23,25 @@ def test_rows_keep_their_line_numbers_and_identifiers_their_zeros(tmp_path):
     assert frame[find_column(frame, "station_id")].tolist() == ["12", "007", "NA"]
     np.testing.assert_array_equal(frame["Rain"], [1.5, np.nan, 2])
     assert frame.attrs["notes"] == ["Rain gauges", "Total;3,5"]
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_table_parsed_in_pieces_is_the_same(tmp_path, monkeypatch, ending):
+    rows = [f"{n:03d};{n},125;{n}" for n in range(300)]
+    rows[200], rows[250] = "200;n/a;200", ";;"
+    text = ending.join(["id;rain;count", *rows[:280]]) + "\r" + "\r\n".join(rows[280:])
+    whole = table(tmp_path, text, decimal=",")
+    monkeypatch.setattr(parsing, "_PIECE_CELLS", 1)
+    monkeypatch.setattr(parsing, "_FEWEST_ROWS", 50)
+    for frame in (whole, table(tmp_path, text, decimal=",")):
+        kept = np.delete(np.arange(300), 250)
+        assert frame.index.tolist() == (kept + 2).tolist()
+        assert frame["id"].tolist() == [f"{n:03d}" for n in kept]
+        expected = np.where(kept == 200, np.nan, kept + 0.125)
+        np.testing.assert_array_equal(numbers(frame["rain"], decimal=","), expected)
+    for line in (150, 151):  # The last of a piece, and the first of the next.
+        with pytest.raises(InputError, match=f"Line {line + 1} has more"):
+            table(tmp_path, text.replace(rows[line - 1], f"{rows[line - 1]};7"))
 
 
 def test_a_table_of_text_alone_has_a_header(tmp_path):
@@ -69,7 +90,7 @@ def test_other_encodings_are_refused_with_the_remedy(tmp_path):
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
     names = ["=1+1", "@SUM(A1)", "-cmd", "+x", "plain"]
-    write_table(pd.DataFrame({"=name": names, "x": -1.5}), tmp_path / "t.csv")
+    xr.DataArray(np.full(5, -1.5), {"=name": names}, name="x").prob.save(tmp_path / "t.csv")
     raw = pd.read_csv(tmp_path / "t.csv")
     assert raw.columns[0] == "'=name"
     assert raw.iloc[:, 0].tolist() == ["'=1+1", "'@SUM(A1)", "'-cmd", "'+x", "plain"]

@@ -11,8 +11,9 @@ from xclimprob.io.atomic import PathLike
 from xclimprob.io.cpt.reader import is_cpt, read_cpt
 from xclimprob.io.tables.columns import name_headerless
 from xclimprob.io.tables.cubes import table_cubes
-from xclimprob.io.tables.reader import name_key, read_table, reading
+from xclimprob.io.tables.reader import name_key, read_table
 from xclimprob.io.tables.stations import locate_stations
+from xclimprob.io.text.lines import reading
 
 
 def read_text_cube(

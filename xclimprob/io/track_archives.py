@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.tables.reader import find_column, read_lines, read_table
+from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.text.cells import numbers
 from xclimprob.io.text.dates import parse_times
+from xclimprob.io.text.lines import read_lines
 
 _TROPICAL = ("TD", "TS", "HU", "SD", "SS", "TY", "ST", "TC", "HR")
 _NOT_TROPICAL = ("EX", "ET", "PT", "LO", "WV", "DB", "DS")

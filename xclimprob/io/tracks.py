@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.tables.reader import reading
+from xclimprob.io.text.lines import reading
 from xclimprob.io.track_archives import read_fixes
 
 STEP_HOURS = 6

@@ -15,9 +15,10 @@ from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.runs import Layout, Request, experiment_name, history_of, lay_out
 from xclimprob.io.tables.cubes import table_cubes
-from xclimprob.io.tables.reader import find_column, read_table, reading
+from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.tables.stations import label_axis
 from xclimprob.io.text.cells import is_number
+from xclimprob.io.text.lines import reading
 
 _COLUMNS = {
     "scenario": ("scenario", "experiment_id", "experiment", "exp", "scen", "ssp", "rcp"),

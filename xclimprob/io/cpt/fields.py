@@ -10,9 +10,8 @@ import xarray as xr
 
 from xclimprob.io.cpt.blocks import Block
 from xclimprob.io.cpt.rows import fortran_number
-from xclimprob.io.tables.reader import from_text
 from xclimprob.io.text.axes import check_position, check_size, time_axis
-from xclimprob.io.text.cells import numbers
+from xclimprob.io.text.cells import from_text, numbers
 from xclimprob.io.text.dates import BadDateError, Times, iso_periods
 from xclimprob.io.text.missing_codes import mask_codes, mask_equal
 

@@ -12,7 +12,8 @@ from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.atomic import PathLike
 from xclimprob.io.cpt.blocks import Block, BlockReader
 from xclimprob.io.cpt.fields import field_cube
-from xclimprob.io.tables.reader import from_text, read_lines, reading
+from xclimprob.io.text.cells import from_text
+from xclimprob.io.text.lines import read_lines, reading
 
 
 def is_cpt(path: PathLike) -> bool:

@@ -16,8 +16,8 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.io.cpt.blocks import NAMESPACE
 from xclimprob.io.cpt.fields import TERCILES
-from xclimprob.io.tables.reader import as_text
 from xclimprob.io.text.axes import check_size
+from xclimprob.io.text.cells import as_text
 from xclimprob.io.text.output import number_texts, slabs
 
 _MISSING = "-999"

@@ -34,24 +34,25 @@ class RowAxes:
 
     def add(self, dim: str, column: pd.Series) -> None:
         """Add an axis of a column's distinct values; if it has only one, a scalar coordinate."""
-        if dim in _NUMBER_ROLES or pd.api.types.is_numeric_dtype(column):
+        placed = dim in ("station", "region")
+        if dim in _NUMBER_ROLES or (pd.api.types.is_numeric_dtype(column) and not placed):
             values = _whole(column) if dim == "lead" else _present(column, numbers(column))
             positions, labels = pd.factorize(values, sort=True)
             labels = labels.astype(int) if (labels == labels.round()).all() else labels
         else:
             positions, labels = label_axis(column)
-        if len(labels) > 1 or dim in ("station", "region"):
+        if len(labels) > 1 or placed:
             self.positions[dim], self.coords[dim] = positions, labels
         elif dim == "lead":
             self.coords[dim] = labels[0]
 
     def _add_place(self, frame: pd.DataFrame, roles: dict[str, str]) -> None:
         if "station" in roles:
-            self.add("station", frame[roles["station"]].astype(str))
+            self.add("station", frame[roles["station"]])
             rows, labels = self.positions["station"], self.coords["station"]
             self.coords |= station_positions(frame, roles, rows, labels)
         elif "region" in roles:
-            self.add("region", frame[roles["region"]].astype(str))
+            self.add("region", frame[roles["region"]])
         elif "lat" in roles and "lon" in roles:
             columns = [frame[roles[role]] for role in ("lat", "lon")]
             self._add_points(*(_present(column, degrees(column)) for column in columns))

@@ -9,12 +9,13 @@ import numpy as np
 
 from xclimprob.errors import InputError
 from xclimprob.io.text.cells import MISSING_WORDS, is_datum, is_number
+from xclimprob.io.text.lines import Lines
 
 WHITESPACE = " "
 _SAMPLE_LINES = 120
 _SAMPLE_CHARACTERS = 30_000
 _JUDGED_COLUMNS = 20
-_ODD_STARTS = ' \t,;|"#`s'
+_FILLER = ' \t,;|"'
 
 _KEY_NAMES = re.compile(r"(?i)date|time|year|yr|month|id|stn|station.?(id)?|model|region")
 _ROW_LABELS = re.compile(
@@ -42,10 +43,9 @@ class Layout:
     notes: list[str]
 
 
-def find_layout(lines: list[str]) -> Layout:
+def find_layout(lines: Lines) -> Layout:
     """Locate the table among titles, comments, empty rows and footers."""
-    skipped = [at for at, line in enumerate(lines) if line[:1] in _ODD_STARTS and _is_blank(line)]
-    used = np.delete(np.arange(len(lines)), skipped)
+    used = np.delete(np.arange(len(lines)), _blank_lines(lines))
     if not len(used):
         raise InputError("The file is empty.")
     head = used[: _sample_size(lines, used)].tolist()
@@ -59,25 +59,38 @@ def find_layout(lines: list[str]) -> Layout:
         last -= 1
     body = used[first:last]
     if header_row is None:
-        header, subheader = _commented_header(lines[: used[first]], separator, shape), []
+        above = [lines[at] for at in range(used[first])]
+        header, subheader = _commented_header(above, separator, shape), []
     else:
         header, subheader = rows[header_row], rows[header_row + 1 : first]
-        if lines.count(repeated := lines[head[header_row]]) > 1:
-            body = body[np.array([lines[at] != repeated for at in body], bool)]
+        if len(repeats := lines.matching(lines[head[header_row]])) > 1:
+            body = body[~np.isin(body, repeats)]
     if not len(body):
         raise InputError("The table has a header but no rows of data.")
     top = head[first if header_row is None else header_row]
-    notes = [line.strip() for line in (*lines[:top], *lines[body[-1] + 1 :]) if line.strip()]
+    around = (lines[at].strip() for at in (*range(top), *range(body[-1] + 1, len(lines))))
+    notes = list(filter(None, around))
     sample = [row for row in rows[first:last] if row != header]
     return Layout(separator, header, subheader, body, sample, notes)
 
 
+def _blank_lines(lines: Lines) -> list[int]:
+    """Empty rows and comments. The first byte that is no filler rules out nearly all others."""
+    filler, opening = (np.isin(np.arange(256), list(x.encode())) for x in (_FILLER, "\r\n#`s"))
+    near = np.flatnonzero((filler | opening).take(lines.initials))
+    first, moving = lines.starts[near], np.arange(len(near))
+    while len(moving := moving[filler[lines.bytes[first[moving]]]]) > 100:
+        first[moving] += 1
+    lead, fourth = lines.bytes[first], lines.bytes.take(first + 3, mode="clip")
+    near = near[(filler | opening)[lead] & ((lead != ord("s")) | (fourth == ord("=")))]
+    return [at for at in near.tolist() if _is_blank(lines[at])]
+
+
 def _is_blank(line: str) -> bool:
-    content = line.lstrip(' \t,;|"')
-    return not content or line.lstrip(' "').startswith(("#", "```", "sep="))
+    return not line.lstrip(_FILLER) or line.lstrip(' "').startswith(("#", "```", "sep="))
 
 
-def _sample_size(lines: list[str], used: np.ndarray) -> int:
+def _sample_size(lines: Lines, used: np.ndarray) -> int:
     widest = max(len(lines[at]) for at in used[:_SAMPLE_LINES])
     return max(30, min(_SAMPLE_LINES, _SAMPLE_CHARACTERS // widest))
 
@@ -89,15 +102,15 @@ def _split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error as error:
         raise InputError(f"This is not a table ({error}).") from error
-    return [cell.strip() for cell in cells]
+    return list(map(str.strip, cells))
 
 
 def _separator(lines: list[str]) -> str:
     """The first mark that splits most lines. Commas come late, as they may be decimal."""
     tail = lines[len(lines) // 3 :]
     for separator in ("\t", ";", "|", ",", WHITESPACE):
-        rows = [_split(line, separator) for line in tail]
-        if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
+        rows = [_split(x, separator) for x in tail if separator in x or separator == WHITESPACE]
+        if 2 * sum(len(row) > 1 for row in rows) <= len(tail):
             continue
         spaced = re.compile(r"\s*(-?\d[-\d/]*(,\d+)?\s+)+-?\d+,\d+\s*")
         if separator == "," and 2 * sum(bool(spaced.fullmatch(x)) for x in tail) > len(tail):

@@ -12,9 +12,10 @@ import xarray as xr
 from xclimprob.errors import InputError
 from xclimprob.io.atomic import PathLike
 from xclimprob.io.tables.columns import find_roles
-from xclimprob.io.tables.reader import find_column, read_table, reading
+from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.text.axes import check_position
-from xclimprob.io.text.cells import numbers
+from xclimprob.io.text.cells import distinct_cells, numbers
+from xclimprob.io.text.lines import reading
 
 POSITION_ROLES = ("lat", "lon", "elevation")
 _FARTHEST_MOVE_DEGREES = 1.0
@@ -25,14 +26,14 @@ def label_axis(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
     Spellings that differ only in letter case or a final full stop are one label.
     """
-    codes, spellings = pd.factorize(column.fillna("").astype(str))
+    codes, spellings = distinct_cells(column)
     if "" in spellings:
-        line = column.index[np.argmax(codes == spellings.get_loc(""))]
+        line = column.index[np.argmax(codes == spellings.index(""))]
         raise InputError(f"Line {line}: {column.name!r} is empty. Fill it in on every row.")
     merged, keys = pd.factorize(np.array([_label_key(label) for label in spellings], object))
     labels = np.empty(len(keys), object)
     commonest_last = np.argsort(np.bincount(codes), kind="stable")
-    labels[merged[commonest_last]] = spellings.to_numpy(object)[commonest_last]
+    labels[merged[commonest_last]] = np.array(spellings, object)[commonest_last]
     return merged[codes], labels.astype(str)
 
 
@@ -46,10 +47,13 @@ def degrees(column: pd.Series) -> np.ndarray:
     if pd.api.types.is_numeric_dtype(column):
         values = numbers(column)
     else:
-        text = column.fillna("").astype(str).str.strip().str.replace(",", ".")
+        codes, cells = distinct_cells(column)
+        lines = column.index[np.unique(codes, return_index=True)[1]]
+        text = pd.Series(cells, lines, name=column.name).str.replace(",", ".")
         sign = np.where(text.str.contains(r"(?i)^\d[\d.,° ]*[SW]$"), -1, 1)
-        values = sign * numbers(text.str.replace(r"(?i)(?<=\d) *°? *[NSEW]?$", "", regex=True))
-    return np.where(values <= -999, np.nan, values)
+        bare = text.str.replace(r"(?i)(?<=\d) *°? *[NSEW]?$", "", regex=True)
+        values = (sign * numbers(bare))[codes]
+    return np.where(values <= -999, np.nan, values) if (values <= -999).any() else values
 
 
 def station_positions(
@@ -58,14 +62,19 @@ def station_positions(
     """One position per station, its latest, from a table that repeats it on every row."""
     coords = {}
     for role in (role for role in POSITION_ROLES if role in roles):
-        grouped = pd.Series(degrees(frame[roles[role]])).groupby(rows)
-        moved = (grouped.max() - grouped.min()).to_numpy() > _FARTHEST_MOVE_DEGREES
-        if role != "elevation" and moved.any():
-            raise InputError(
-                f"Station {labels[moved.argmax()]} has {roles[role]} values over a degree apart. "
-                "Correct them, or give each place its own identifier."
-            )
-        coords[role] = ("station", grouped.last().to_numpy())
+        values = degrees(frame[roles[role]])
+        latest = np.full(len(labels), np.nan)
+        known = ~np.isnan(values)
+        places, values = (rows, values) if known.all() else (rows[known], values[known])
+        latest[places] = values
+        if role != "elevation" and (latest.take(places) != values).any():
+            spans = pd.Series(values).groupby(places).agg(["min", "max"])
+            if (moved := spans["max"] - spans["min"] > _FARTHEST_MOVE_DEGREES).any():
+                raise InputError(
+                    f"Station {labels[moved.idxmax()]} has {roles[role]} values over a degree "
+                    "apart. Correct them, or give each place its own identifier."
+                )
+        coords[role] = ("station", latest)
     return coords
 
 

@@ -11,8 +11,8 @@ import xarray as xr
 
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.kinds import main_variable
-from xclimprob.io.tables.reader import as_text
 from xclimprob.io.text.axes import check_size
+from xclimprob.io.text.cells import as_text
 from xclimprob.io.text.output import number_texts, slabs
 
 

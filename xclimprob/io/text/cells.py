@@ -1,8 +1,8 @@
-"""The spellings of numbers and missing values in a table's cells."""
+"""The spellings of numbers, missing values and formulas in a table's cells."""
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,17 @@ _GROUPED = {
     mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}([{group} '\u00a0\u202f]\d{{3}})+(\{mark}\d*)?")
     for mark, group in ((".", ","), (",", "."))
 }
+_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
+
+
+def as_text(cell: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return cell if re.fullmatch(r"[-+]?[\d.]+", cell) else re.sub(_FORMULA, "'", cell)
+
+
+def from_text(cell: str) -> str:
+    """Undo ``as_text``."""
+    return cell[1:] if cell[:1] == "'" and re.match(_FORMULA, cell[1:]) else cell
 
 
 def is_number(cell: str) -> bool:
@@ -42,16 +53,19 @@ def is_datum(cell: str) -> bool:
     return is_number(cell) or _DATE.fullmatch(cell) is not None
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
+def decimal_mark(cells: Collection[str]) -> str | None:
     """The decimal mark that these cells show, or None if ``1,234`` could be read either way."""
-    commas, points = [], False
-    for cell in cells:
-        if "," in cell and _COMMA_DECIMAL.fullmatch(cell):
-            if not _GROUPED["."].fullmatch(cell):
-                return ","
-            commas.append(cell)
-        points = points or (cell.count(".") == 1 and is_number(cell))
-    return None if commas and not points else "."
+    commas = [cell for cell in cells if "," in cell and _COMMA_DECIMAL.fullmatch(cell)]
+    if not all(map(_GROUPED["."].fullmatch, commas)):
+        return ","
+    points = (cell.count(".") == 1 and is_number(cell) for cell in cells)
+    return None if commas and not any(points) else "."
+
+
+def distinct_cells(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the distinct cells, and those as text, in order of appearance."""
+    codes, cells = pd.factorize(column, use_na_sentinel=False)
+    return codes, [str(cell).strip() for cell in np.where(pd.isna(cells), "", cells.astype(object))]
 
 
 def numbers(column: pd.Series, *, decimal: str | None = None) -> np.ndarray:
@@ -61,9 +75,8 @@ def numbers(column: pd.Series, *, decimal: str | None = None) -> np.ndarray:
     """
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(float, na_value=np.nan)
-        return np.where(np.isfinite(values), values, np.nan)
-    codes, cells = pd.factorize(column.fillna("").astype(str).str.strip())
-    cells = list(cells)
+        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+    codes, cells = distinct_cells(column)
     mark = decimal or decimal_mark(cells)
     parsed = np.empty(len(cells))
     for position, cell in enumerate(cells):

@@ -27,8 +27,13 @@ _MONTHS = {
     if name[:length] != "jui"
 }
 _CLOCK = r"(?:[T ] *(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? *([AaPp][Mm])? *(?:Z|UTC|[-+][\d:]+)?)?"
+_SPELLED = re.compile(
+    r"(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?(?:[-/., ]+(\w+?))?" + _CLOCK
+)
 _ISO = re.compile(r"(\d{4})(?:-(\d\d?))?(?:-(\d\d?))?(?:T[\d:]*)?")
 _MONTH_ALONE = re.compile(r"[12][0-9]{3}-(0[1-9]|1[0-2])")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_WHOLE = re.compile(r"^(\d+)\.0+$")
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
 
 
@@ -67,7 +72,8 @@ def parse_times(column: pd.Series, *, date_format: str | None = None) -> Times:
     codes, unique = pd.factorize(column, use_na_sentinel=False)
     if isinstance(unique, pd.DatetimeIndex) and not unique.hasnans:
         return Times(unique.tz_localize(None).to_numpy("datetime64[s]")[codes])
-    cells = [re.sub(r"^(\d+)\.0+$", r"\1", str(cell).strip()) for cell in unique]
+    cells = [str(cell).strip() for cell in unique.tolist()]
+    cells = [_WHOLE.sub(r"\1", cell) if ".0" in cell else cell for cell in cells]
     try:
         times = _formatted(cells, date_format) if date_format else _guessed(cells)
     except BadDateError as error:
@@ -81,13 +87,19 @@ def parse_times(column: pd.Series, *, date_format: str | None = None) -> Times:
 
 def assemble_dates(year: np.ndarray, month: np.ndarray, day: np.ndarray | int = 1) -> np.ndarray:
     """datetime64 from its parts, with NaT where they make no date."""
-    parts = np.array(np.broadcast_arrays(year, month, day), float)
-    valid = ((parts >= 1) & (parts <= [[9999], [12], [31]]) & (parts == parts.round())).all(0)
-    years, months, days = np.where(valid, parts, 1).astype(int)
-    first = ((years - 1970) * 12 + months - 1).astype("datetime64[M]")
-    dates = first.astype("datetime64[D]") + (days - 1).astype("timedelta64[D]")
-    valid &= dates.astype("datetime64[M]") == first
-    return np.where(valid, dates, np.datetime64("NaT", "D")).astype("datetime64[s]")
+    valid, parts = np.True_, []
+    for part, most in ((year, 9999), (month, 12), (day, 31)):
+        whole = np.fmin(np.fmax(part, 1), most).astype(int)
+        valid = valid & (whole == part)
+        parts.append(whole)
+    months = (parts[0] - 1970) * 12 + parts[1] - 1
+    # Looking months up is several times quicker than converting each.
+    earliest = months.min(initial=0)
+    starts = np.arange(earliest, months.max(initial=0) + 2).astype("datetime64[M]")
+    starts = starts.astype("datetime64[s]")
+    dates = starts.take(months - earliest) + (parts[2] - 1) * np.timedelta64(86400, "s")
+    valid &= dates < starts.take(months - earliest + 1)
+    return np.where(valid, dates, np.datetime64("NaT", "s"))
 
 
 def iso_periods(cells: Sequence[str]) -> Times:
@@ -132,8 +144,7 @@ def _iso_period(cell: str, at: int) -> tuple[int, int, int, int]:
 
 
 def _checked(dates: np.ndarray) -> np.ndarray:
-    if np.isnat(dates).any():
-        raise BadDateError(int(np.isnat(dates).argmax()))
+    _refuse(np.isnat(dates))
     return dates
 
 
@@ -146,7 +157,7 @@ def _formatted(cells: list[str], date_format: str) -> Times:
 
 
 def _guessed(cells: list[str]) -> Times:
-    if all(re.fullmatch(r"\d{4}-\d\d-\d\d", cell) for cell in cells):
+    if all(map(_DAY.fullmatch, cells)):
         return _formatted(cells, "%Y-%m-%d")
     if re.fullmatch(r"\d+(\.\d+)?", cells[0]) and not re.fullmatch(r"\d\d?\.\d{4}", cells[0]):
         return _numeric(cells)
@@ -195,39 +206,41 @@ def _monthly(year: np.ndarray, month: np.ndarray) -> Times:
 
 def _spelled(cells: list[str]) -> Times:
     """Dates made of two or three words or numbers, of which the year has four digits."""
-    pattern = re.compile(
-        r"(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?(?:[-/., ]+(\w+?))?" + _CLOCK
-    )
-    rows: list[tuple[int, ...]] = []
-    for at, cell in enumerate(cells):
-        found = pattern.fullmatch(cell)
-        words = [word for word in found.groups()[:3] if word] if found else []
-        if not found or (rows and len(words) != len(rows[0]) - 2):
-            raise BadDateError(at)
-        hour, minute, second = (int(part or 0) for part in found.groups()[3:6])
-        hour = hour % 12 + 12 * (found[7].lower() == "pm") if found[7] else hour
-        rows.append((*_year_first(words, at), 3600 * hour + 60 * minute + second))
-    year, *middle, certain, seconds = np.array(rows).T
-    if len(middle) == 1:
-        return _monthly(year, middle[0])
-    dates = assemble_dates(year, *middle)
-    if not certain.all():
-        swapped = np.where(certain, dates, assemble_dates(year, *middle[::-1]))
-        dates = _likelier(dates, swapped)
-    return Times(_checked(dates) + seconds.astype("timedelta64[s]"))
+    found = list(map(_SPELLED.fullmatch, cells))
+    if None in found:
+        raise BadDateError(found.index(None))
+    codes, words = pd.factorize(np.array([x for m in found if m for x in m.groups("")], object))
+    # Each word's value, and its number of digits: none for a name, and -1 if it is absent.
+    facts = np.array([_word_facts(word) for word in words])[codes.reshape(len(cells), -1).T]
+    value, digits = facts[..., 0], facts[..., 1]
+    count = 2 if digits[2, 0] < 0 else 3
+    leads, ends = digits[0] == 4, digits[count - 1] == 4
+    _refuse((digits[2] < 0) != (count == 2))
+    _refuse(~leads & (digits[count - 1] == 2), "has no four-digit year")
+    _refuse(leads == ends)
+    year = np.where(leads, value[0], value[count - 1])
+    rest, named = (np.where(leads, x[1:count], x[: count - 1]) for x in (value, digits == 0))
+    if count == 2:
+        return _monthly(year, rest[0])
+    _refuse(named.all(0))
+    month, day = np.where(named[1], rest[::-1], rest)
+    dates = assemble_dates(year, month, day)
+    if not (certain := leads | named.any(0)).all():
+        dates = _likelier(dates, np.where(certain, dates, assemble_dates(year, day, month)))
+    hour, minute, second, half = value[3:]
+    hour = np.where(digits[6] < 0, hour, hour % 12 + 12 * (half > 0))
+    return Times(_checked(dates) + (3600 * hour + 60 * minute + second).astype("timedelta64[s]"))
 
 
-def _year_first(words: list[str], at: int) -> tuple[int, ...]:
-    """Year, then month and day, then whether their order is certain."""
-    years = [word for word in (words[0], words[-1]) if re.fullmatch(r"\d{4}", word)]
-    if len(years) != 1:
-        short = re.fullmatch(r"\d\d", words[-1]) and not years
-        raise BadDateError(at, "has no four-digit year" if short else "is not a date")
-    rest = sorted((word for word in words if word != years[0]), key=str.isdecimal)
-    values = [int(word[:4]) if word.isdecimal() else month_named(word) or 0 for word in rest]
-    if len(rest) != len(words) - 1 or not all(word.isdecimal() for word in rest[1:]):
-        raise BadDateError(at)
-    return int(years[0]), *values, words[0] == years[0] or not rest[0].isdecimal()
+def _word_facts(word: str) -> tuple[int, int]:
+    if word.isdecimal():
+        return int(word[:4]), len(word)
+    return (13 if word.lower() == "pm" else month_named(word) or 0, 0) if word else (0, -1)
+
+
+def _refuse(wrong: np.ndarray, reason: str = "is not a date") -> None:
+    if wrong.any():
+        raise BadDateError(int(wrong.argmax()), reason)
 
 
 def _likelier(first: np.ndarray, second: np.ndarray) -> np.ndarray:
