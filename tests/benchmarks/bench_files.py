@@ -98,7 +98,10 @@ def writing(folder):
     for name, array in (("in memory", large), ("on dask", large.chunk(lat=50))):
         ours = seconds(partial(array.prob.save, folder / "a.nc", progress=False), repeats=2)
         peer = partial(array.to_netcdf, folder / "b.nc", encoding={"rain": {"zlib": True}})
-        compare(f"Compressed NetCDF, 15 MB, {name}", ours, "xarray", seconds(peer, repeats=2))
+        theirs = seconds(peer, repeats=2)
+        compare(f"Compressed NetCDF, 15 MB, {name}", ours, "xarray", theirs, at_least=2)
+    sizes = [(folder / name).stat().st_size for name in ("a.nc", "b.nc")]
+    report("Compressed NetCDF, size over xarray's", sizes[0] / sizes[1], "×")
 
 
 def command_line(folder):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import xclimprob as xcp
 from xclimprob import InputError
+from xclimprob.io import cf_writers
 from xclimprob.io.atomic import atomic_output
 from xclimprob.io.text import output as text_output
 from xclimprob.io.text_cubes import read_text_cube
@@ -183,6 +184,20 @@ def test_an_unwritable_folder_names_the_file(tmp_path, chunk):
         (cube().chunk(chunk) if chunk else cube()).prob.save(tmp_path / "taken" / "out.nc")
 
 
+@pytest.mark.parametrize("chunks", [None, {"y": (30, 7, 4), "x": 16}])
+def test_compressed_chunks_are_lossless_for_the_netcdf_library(tmp_path, monkeypatch, chunks):
+    monkeypatch.setattr(cf_writers, "_CHUNK_BYTES", 3000)
+    values = np.random.default_rng(0).normal(0, 30, (5, 41, 53))
+    kinds = {name: values.astype(name) for name in ("f8", ">f4", "f2", "i8", "i2", "i1")}
+    kinds |= {"été": values > 0, "gaps": np.asfortranarray(np.where(values > 9, np.nan, values))}
+    dataset = xr.Dataset({k.strip(">"): (("z", "y", "x"), v) for k, v in kinds.items()})
+    dataset["dry"] = dataset["f8"] < 0
+    path = (dataset.chunk(chunks) if chunks else dataset).prob.save(tmp_path / "out.nc")
+    with xr.open_dataset(path, engine="netcdf4") as found:
+        xr.testing.assert_equal(found, dataset)
+        assert all(array.encoding["zlib"] for array in found.values())
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file sizes")
 def test_a_full_disk_names_the_file_and_spares_the_earlier_one(tmp_path):
     script = """
@@ -202,6 +217,7 @@ for path in sys.argv[1:]:
     assert [line.split()[1] for line in run.stdout.splitlines()] == np.repeat(paths, 2).astype(
         str
     ).tolist()
+    assert run.returncode == 0
     assert run.stdout.count(f"{errno.EFBIG} ") >= 7
     assert sorted(tmp_path.iterdir()) == sorted(paths)
     for path in paths:

@@ -1,11 +1,13 @@
 """Writing compressed NetCDF and Zarr that follow the CF conventions."""
 
+import contextlib
 import errno
 import json
 import math
 import re
 import warnings
 from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ import xarray as xr
 
 from xclimprob.cube.units import canonical
 from xclimprob.errors import require
+from xclimprob.io.deflating import fill_compressed
 
 _CHUNK_BYTES = 4 * 2**20
 _SIGNATURE = "Written by xclimprob"
@@ -122,21 +125,46 @@ def _is_text(variable: xr.Variable) -> bool:
 
 
 def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
+    """xarray lays the file out and writes its small variables; the large ones follow."""
     encoding = {name: _encoding(dataset, name) for name in dataset.variables}
     for name, variable in dataset.variables.items():
         if variable.size > 1000 and variable.dtype.kind in "fiub":
             # Higher levels take several times as long to gain a few per cent.
-            encoding[name] |= {"zlib": True, "complevel": 1, "chunksizes": _chunk_shape(variable)}
+            encoding[name] |= {"zlib": True, "complevel": 1, "shuffle": True}
+            encoding[name]["chunksizes"] = _chunk_shape(variable)
         elif variable.dims in ((), (name,)) and variable.size and _is_text(variable):
             # CF wants a dimension's own variable to hold numbers, or else characters. And the
             # NetCDF library crashes when a file with a scalar string is open more than once.
             encoding[name] |= {"dtype": "S1", "char_dim_name": f"{name}_characters"}
+    # HDF5 knows a variable by another name if that is a dimension's, or is not plain text.
+    large = {n for n in encoding if "zlib" in encoding[n] and n not in dataset.dims}
+    writer = _SettingAside({name for name in map(str, large) if name.isascii()})
     try:
-        # Only one thread at a time can write to HDF5.
-        with dask.config.set(scheduler="synchronous"):
-            dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
+        with (
+            contextlib.closing(xr.backends.NetCDF4DataStore.open(path, "w")) as store,
+            dask.config.set(scheduler="synchronous"),
+        ):
+            dataset.dump_to_store(store, writer=writer, encoding=encoding)
+        if writer.arrays:
+            fill_compressed(path, writer.arrays)
     except RuntimeError as error:
         raise OSError(errno.EIO, f"{error}; is the disk full?") from error
+
+
+@dataclass
+class _SettingAside:
+    """Stands in for xarray's array writer, and keeps the encoded arrays of some variables."""
+
+    names: set[str]
+    arrays: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, source: Any, target: Any) -> None:
+        if target.variable_name in self.names:
+            self.arrays[target.variable_name] = source
+        elif dask.is_dask_collection(source):
+            source.store(target)
+        else:
+            target[...] = source
 
 
 def prepare_zarr(dataset: xr.Dataset) -> xr.Dataset:

@@ -1,0 +1,53 @@
+"""Filling a NetCDF file's compressed variables, on every core.
+
+The NetCDF library compresses with zlib on one thread. ISA-L makes the same kind of stream over ten
+times as fast, and HDF5 takes such chunks ready made, so any tool can read the file.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xclimprob.cube.tiles import thread_count
+
+
+def fill_compressed(path: Path, arrays: Mapping[str, Any]) -> None:
+    """Write NumPy or dask arrays into variables that were declared with shuffle and deflate."""
+    import h5py
+
+    with h5py.File(path, "r+") as file:
+        for name, array in arrays.items():
+            target = _Chunks(file[name])
+            if isinstance(array, np.ndarray):
+                target.store(array)
+            else:
+                array.rechunk(target.shape, method="tasks").store(
+                    target, lock=False, scheduler="threads", num_workers=thread_count()
+                )
+
+
+class _Chunks:
+    """An HDF5 dataset that is assigned to a whole chunk at a time."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.dataset, self.shape, self.dtype = dataset, dataset.chunks, dataset.dtype
+
+    def __setitem__(self, where: tuple[slice, ...], block: np.ndarray) -> None:
+        from isal import isal_zlib
+
+        if block.shape != self.shape:
+            block = np.pad(block, [(0, n) for n in np.subtract(self.shape, block.shape)])
+        values = np.ascontiguousarray(block, self.dtype).reshape(-1, 1)
+        shuffled = np.ascontiguousarray(values.view(np.uint8).T)
+        corner = [part.start for part in where]
+        self.dataset.id.write_direct_chunk(corner, isal_zlib.compress(shuffled, 1))
+
+    def store(self, array: np.ndarray) -> None:
+        def put(where: tuple[slice, ...]) -> None:
+            self[where] = array[where]
+
+        with ThreadPoolExecutor(thread_count()) as pool:
+            list(pool.map(put, self.dataset.iter_chunks()))
