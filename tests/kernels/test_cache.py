@@ -1,0 +1,58 @@
+"""Workers that start at once from an installation that they cannot write to."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from xclimprob.kernels import jit
+
+pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="its cache is not under HOME")
+
+KERNEL = """
+from jit import kernel
+
+@kernel
+def ends(values):
+    return values[0] + values[-1]
+"""
+WORKER = """
+import sys, numpy
+from kernels import ends
+
+assert ends(numpy.arange(1, 5, dtype=sys.argv[1])) == 5
+print(len(ends.stats.cache_hits))
+"""
+
+
+@pytest.fixture
+def workers(tmp_path):
+    """Runs a process for each dtype, all at once, and returns which ones used the cache."""
+    shutil.copy(jit.__file__, tmp_path)
+    (tmp_path / "kernels.py").write_text(KERNEL)
+    # Permissions do not stop root, but nobody can make a folder where a file is.
+    (tmp_path / "__pycache__").touch()
+    home = str(tmp_path / "home")
+    environment = os.environ | {"XDG_CACHE_HOME": home, "HOME": home, "NUMBA_CACHE_DIR": ""}
+
+    def run(*dtypes, first=""):
+        settings = {"cwd": tmp_path, "env": environment, "stdout": subprocess.PIPE}
+        command = [sys.executable, "-c", first + WORKER]
+        started = [subprocess.Popen([*command, dtype], **settings) for dtype in dtypes]
+        printed = [process.communicate()[0] for process in started]
+        assert not any(process.returncode for process in started)
+        return [int(text) for text in printed]
+
+    return run
+
+
+def test_they_share_a_cache_in_the_home_folder(workers):
+    workers("float32", "float32", "float32")
+    assert workers("float32") == [1]
+
+
+def test_with_nowhere_to_write_each_compiles_for_itself(workers, tmp_path):
+    (tmp_path / "home").touch()
+    assert workers("float32") == [0]
