@@ -106,6 +106,13 @@ def test_maps_show_the_latest_season_on_the_given_axes(forecast, models):
         models.prob.plot(ax=ax)
 
 
+def test_a_tercile_map_takes_a_baseline(forecast):
+    early = (1991, 2000)
+    expected = cell_colours(forecast.prob.tercile_probs(early).prob.plot())
+    assert cell_colours(forecast.prob.plot(baseline=early)) == expected
+    assert cell_colours(forecast.prob.plot()) != expected
+
+
 def test_with_leads_the_latest_start_is_shown():
     time = xr.date_range("2020-06", periods=4, freq="MS")
     probs = probabilities(ROWS, "rain").expand_dims(time=time, lead=[0, 1]).assign_coords(months=1)
@@ -203,6 +210,7 @@ def test_mistakes_are_named(forecast):
         (forecast.isel(lat=0, lon=0, time=0).prob.plot.fan, "several times"),
         (forecast.isel(lat=0, lon=0).prob.plot.map, "A map needs"),
         ((np.nan * forecast.isel(lat=0, lon=0)).prob.plot.density, "no forecast at this place"),
+        (forecast.prob.mean().sel(lat=slice(35, 5)).prob.plot, "along 'lat' is empty"),
         (forecast.prob.skill(scores="rpss").prob.plot, "dim='time'"),
     ]:
         with pytest.raises(xcp.InputError, match=message):

@@ -3,11 +3,12 @@ import re
 from html.parser import HTMLParser
 
 import pytest
+import xarray as xr
 from matplotlib import pyplot
 
 import xclimprob as xcp
-from xclimprob.plot import page
-from xclimprob.plot.page import number
+from xclimprob.plot.labels import number
+from xclimprob.plot.report import page
 
 HOSTILE = '<script>alert("$x^$")</script>'
 
@@ -78,6 +79,16 @@ def test_probabilities_from_elsewhere_are_reported_as_given(models, tmp_path):
     assert "90\u00a0% coverage" not in text
 
 
+def test_leads_without_values_are_passed_over(tmp_path):
+    cube, obs = (x.squeeze(["lat", "lon"]) for x in xcp.tutorial.seasonal(models=1, shape=(1, 1)))
+    one = cube.prob.regress_downscale(obs).drop_vars("lead")
+    leads = one.assign(mu=one["mu"] * xr.DataArray([float("nan"), 1, 1], {"lead": [0, 1, 2]}))
+    page = leads.prob.report(tmp_path / "report.html", baseline=(1981, 2010))
+    text = page.read_text(encoding="utf-8")
+    assert re.findall(r'<th scope="row">(\d)</th>', text) == ["1", "2"]
+    assert "climate of 1991–2010" in text
+
+
 def test_mistakes_are_named_and_write_nothing(models, tmp_path):
     for forecast, name, message in [
         (models, "report.nc", r"must end in \.html"),
@@ -87,6 +98,8 @@ def test_mistakes_are_named_and_write_nothing(models, tmp_path):
     ]:
         with pytest.raises(xcp.InputError, match=message):
             forecast.prob.report(tmp_path / name)
+    with pytest.raises(xcp.InputError, match="pass baseline="):
+        models.prob.report(tmp_path / "report.html", period=(1991, 2020))
     assert not list(tmp_path.iterdir())
 
 

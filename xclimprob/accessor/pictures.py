@@ -8,6 +8,7 @@ from typing import Any
 import xarray as xr
 
 from xclimprob.accessor.base import AccessorBase
+from xclimprob.errors import InputError
 
 
 class Pictures(AccessorBase):
@@ -34,17 +35,19 @@ class Pictures(AccessorBase):
         ax: Any = None,
         dry: float | None = None,
         rainfall: bool | None = None,
+        baseline: tuple[int, int] | None = None,
     ) -> Any:
         """A map whose hue is the likeliest tercile and whose shade is its probability.
 
         Places where no tercile reaches 40 % are white. Rainfall runs from brown to green and all
         else from blue to red; ``rainfall`` overrides what the metadata say. Rainfall is masked
         as dry where the lower tercile is at most ``dry``, by default 2 % of its median over the
-        map. Without coordinates to map, the picture is stacked bars.
+        map. ``baseline`` is the years that set a forecast's terciles. Without coordinates to map,
+        the picture is stacked bars.
         """
         from xclimprob.plot.terciles import plot_terciles
 
-        return plot_terciles(self._obj, ax=ax, dry=dry, rainfall=rainfall)
+        return plot_terciles(self._obj, ax=ax, dry=dry, rainfall=rainfall, baseline=baseline)
 
     def map(
         self,
@@ -53,7 +56,7 @@ class Pictures(AccessorBase):
         stipple: xr.DataArray | None = None,
         centre: float | None = None,
         limits: tuple[float, float] | None = None,
-        cmap: str | None = None,
+        cmap: Any = None,
     ) -> Any:
         """A map of any field, or of a forecast's mean, dotted where ``stipple`` is true.
 
@@ -79,7 +82,7 @@ class Pictures(AccessorBase):
         Dots mark skill that is significant at a false discovery rate of 5 %, or the places where
         an array given as ``stipple`` is true.
         """
-        from xclimprob.plot.fields import plot_skill
+        from xclimprob.plot.scores import plot_skill
 
         return plot_skill(self._obj, score, obs, ax=ax, stipple=stipple)
 
@@ -121,13 +124,13 @@ class Pictures(AccessorBase):
 
     def density(self, *, baseline: tuple[int, int] | None = None, ax: Any = None) -> Any:
         """One place's forecast density against its climatology, shaded by tercile."""
-        from xclimprob.plot.place import plot_density
+        from xclimprob.plot.curves import plot_density
 
         return plot_density(self._obj, baseline=baseline, ax=ax)
 
     def exceedance(self, *, baseline: tuple[int, int] | None = None, ax: Any = None) -> Any:
         """One place's chance of exceeding each amount, against its climatology."""
-        from xclimprob.plot.place import plot_exceedance
+        from xclimprob.plot.curves import plot_exceedance
 
         return plot_exceedance(self._obj, baseline=baseline, ax=ax)
 
@@ -139,7 +142,7 @@ class Pictures(AccessorBase):
         ax: Any = None,
     ) -> Any:
         """One place's median and central intervals through time, with the observations."""
-        from xclimprob.plot.place import plot_fan
+        from xclimprob.plot.fan import plot_fan
 
         return plot_fan(self._obj, obs, levels=levels, ax=ax)
 
@@ -208,10 +211,17 @@ class PictureMethods(AccessorBase):
         report: of the change from ``baseline`` (1995-2014) to ``period`` (2041-2060), constrained
         by the trend in ``obs`` if given, with a statement for each ``threshold``.
         """
-        if "free_running" in self._obj.attrs or "scenario" in self._obj.dims or period:
-            from xclimprob.plot.projection_report import report_on
+        obj = self._obj
+        runs = period and "xclimprob_format" not in obj.attrs
+        if runs or "free_running" in obj.attrs or "scenario" in obj.dims:
+            from xclimprob.plot.report.projection import report_on
 
-            return report_on(self._obj, path, obs, period, baseline, threshold, title)
-        from xclimprob.plot.report import write_report
+            return report_on(obj, path, obs, period, baseline, threshold, title)
+        if period or threshold is not None:
+            raise InputError(
+                "period= and threshold= are for projections. For the years that define normal, "
+                "pass baseline="
+            )
+        from xclimprob.plot.report.seasonal import write_report
 
-        return write_report(self._obj, path, obs, models=models, baseline=baseline, title=title)
+        return write_report(obj, path, obs, models=models, baseline=baseline, title=title)

@@ -6,8 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.plot import style
-from xclimprob.plot.place import time_axis
+from xclimprob.plot import labels, style
 
 
 def plot_components(forecast: xr.Dataset | xr.DataArray, *, ax: Any = None) -> np.ndarray:
@@ -29,7 +28,7 @@ def plot_components(forecast: xr.Dataset | xr.DataArray, *, ax: Any = None) -> n
         rows["Covariates"] = past["fitted_regression"]
     rows["Noise"] = noise
     axes = _axes(ax, len(rows))
-    x = time_axis(past["training_time"])
+    x = style.time_axis(past["training_time"])
     adjusted = past["fitted_trend"] + noise
     axes[0].plot(x, adjusted, color=style.REFERENCE, linewidth=0.6, label="Trend and noise")
     for one, (name, values) in zip(axes, rows.items(), strict=True):
@@ -38,7 +37,7 @@ def plot_components(forecast: xr.Dataset | xr.DataArray, *, ax: Any = None) -> n
     axes[0].legend(frameon=False, fontsize="small")
     units = forecast.attrs.get("quantity_units")
     scale = (f" ({units})" if units else "") + (", square root" if power == 0.5 else "")
-    style.headline(axes[0], style.subject(past) + scale)
+    style.headline(axes[0], labels.subject(past) + scale)
     return axes
 
 

@@ -1,4 +1,4 @@
-"""Verification diagrams. Each takes a forecast, or the result that holds its numbers."""
+"""Diagrams of calibration and error, from a forecast or the result that holds their numbers."""
 
 import math
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from xclimprob.cube.places import place_of
+from xclimprob.cube.places import area_weights, place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
-from xclimprob.plot import style
+from xclimprob.plot import labels, style
 
 _SQUARE = (4.8, 4.8)
 _MARKERS = "vo^sDP"
@@ -37,11 +37,7 @@ def plot_reliability(obj: Any, obs: xr.DataArray | None = None, *, ax: Any = Non
             one.fill_between(
                 x[seen], lower[seen], upper[seen], color=look["color"], alpha=0.13, lw=0
             )
-            faint: dict[str, Any] = look | {
-                "label": None,
-                "linestyle": ":",
-                "markerfacecolor": "white",
-            }
+            faint: dict[str, Any] = look | {"label": None, "linestyle": ":", "mfc": "white"}
             one.plot(x[seen], y[seen], markersize=4, linewidth=0.9, **faint)
             common = seen & (share >= _RARE_PERCENT)
             one.plot(x[common], y[common], markersize=4.5, **look)
@@ -113,26 +109,14 @@ def _histogram(shares: xr.DataArray, dim: str, xlabel: str, title: str, ax: Any)
 def plot_coverage(obj: Any, obs: xr.DataArray | None = None, *, ax: Axes | None = None) -> Axes:
     """How often each central interval held the observation; one line per model or lead."""
     coverage = _calibration(obj, obs, ["coverage"])["coverage"].sortby("nominal")
-    others = [dim for dim in coverage.dims if dim != "nominal"]
-    if coverage.size > 24 * coverage.sizes["nominal"]:
-        raise InputError(f"There are too many lines to draw along {others}; reduce or select first")
-    ax = style.new_axes(ax, _SQUARE)
+    lines, ax = style.lines(coverage, "nominal"), style.new_axes(ax, _SQUARE)
     _diagonal(ax, "Stated probability of the interval (%)", "Observations inside it (%)")
-    for k, (line, name) in enumerate(style.slices(coverage, others)):
-        look: dict[str, Any] = {
-            "color": style.PALETTE[k % 7],
-            "marker": _MARKERS[(k + 1) % 6],
-            "markersize": 4.5,
-        }
-        ax.plot(
-            100 * line["nominal"].values, 100 * line.values, label=f" {style.literal(name)}", **look
-        )
-    start = max(
-        10 * np.floor(10 * np.nanmin([*coverage.values.ravel(), *coverage["nominal"].values])) - 10,
-        0,
-    )
+    stated = coverage["nominal"].values
+    for k, (line, look) in enumerate(lines):
+        ax.plot(100 * stated, 100 * line.values, marker=_MARKERS[(k + 1) % 6], ms=4.5, **look)
+    start = max(10 * np.floor(10 * np.nanmin([*coverage.values.ravel(), *stated])) - 10, 0)
     ax.set(xlim=(start, 100), ylim=(start, 100))
-    if coverage.size > coverage.sizes["nominal"]:
+    if len(lines) > 1:
         ax.legend(frameon=False, fontsize="small")
     style.headline(ax, _title("Coverage", obj))
     return ax
@@ -140,13 +124,11 @@ def plot_coverage(obj: Any, obs: xr.DataArray | None = None, *, ax: Axes | None 
 
 def plot_error_budget(obj: Any, *, ax: Any = None) -> Any:
     """Each term's variance at the latest time, or over an area its mean share; a bar a model."""
-    from xclimprob.cube.places import area_weights, place_of
-
     budget = obj if "term" in obj.dims else obj.prob.error_budget()
     if isinstance(budget, xr.Dataset):
         budget = next(array for array in budget.data_vars.values() if "term" in array.dims)
-    budget = style.latest(budget).compute()
-    title, units = _title("Error budget", style.latest(obj)), budget.attrs.get("units")
+    budget = labels.latest(budget).compute()
+    title, units = _title("Error budget", labels.latest(obj)), budget.attrs.get("units")
     label = f"Variance, {units}"
     if dims := place_of(budget).dims:
         # Shares, since rainfall's variances are on a different scale at each place.
@@ -158,17 +140,12 @@ def plot_error_budget(obj: Any, *, ax: Any = None) -> Any:
     others = [dim for dim in budget.dims if dim != "term"][:1]
     drawn = style.panels(budget, ["term", *others], ax, (6.4, 4.0))
     for one, part, _ in drawn:
-        lines = list(style.slices(part, others))
+        lines = list(labels.slices(part, others))
         height = 0.8 / len(lines)
         for k, (line, name) in enumerate(lines):
             places = np.arange(line.size) - 0.4 + (k + 0.5) * height
-            bars = one.barh(
-                places,
-                line.values,
-                height,
-                color=style.PALETTE[k % 7],
-                label=f" {style.literal(name)}",
-            )
+            colour, entry = style.PALETTE[k % 7], f" {style.literal(name)}"
+            bars = one.barh(places, line.values, height, color=colour, label=entry)
             one.bar_label(
                 bars, fmt="{:.3g}", padding=3, fontsize="small" if len(lines) < 4 else "xx-small"
             )
@@ -209,7 +186,7 @@ def _by_category(table: xr.Dataset, about: Any) -> list[tuple[xr.Dataset, dict[s
         look = {
             "color": colours.get(category, style.PALETTE[k % 7]),
             "marker": _MARKERS[k % 6],
-            "label": style.literal(style.CATEGORY_NAMES.get(category, category)),
+            "label": style.literal(labels.CATEGORY_NAMES.get(category, category)),
             "clip_on": False,
         }
         lines.append((table.isel(category=k), look))
@@ -219,7 +196,7 @@ def _by_category(table: xr.Dataset, about: Any) -> list[tuple[xr.Dataset, dict[s
 def _title(kind: str, obj: Any) -> str:
     about = "quantity" in obj.attrs or (isinstance(obj, xr.DataArray) and "time" in obj.dims)
     return (
-        f"{kind}\n{style.subject(style.verified_times(obj))}"
+        f"{kind}\n{labels.subject(labels.verified_times(obj))}"
         if about and (describe(obj)[0] or "time" in obj.coords)
         else kind
     )

@@ -12,8 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from xclimprob.cube.places import place_of
 from xclimprob.errors import InputError
+from xclimprob.plot import labels
 from xclimprob.plot.coast import draw_coastlines
-from xclimprob.plot.style import INK, latitude, longitude
+from xclimprob.plot.style import INK
 
 # Not white, which on a tercile map means climatology.
 _NO_DATA = "#EDF1F5"
@@ -63,12 +64,16 @@ class Map:
         return 1 / max(np.cos(np.radians(np.mean(self.extent[2:]))), 0.4)
 
     @property
+    def tallness(self) -> float:
+        """Height over width, within what suits a page."""
+        west, east, south, north = self.extent
+        return np.clip((north - south) * self.aspect / (east - west), 0.3, 1.25)
+
+    @property
     def size(self) -> tuple[float, float]:
         """Inches for a figure with a title and a colour bar."""
-        west, east, south, north = self.extent
-        tall = np.clip((north - south) * self.aspect / (east - west), 0.3, 1.25)
-        width = 6.6 if tall > 0.6 else 8.5
-        return width, min(tall * (width - 0.8), 6.0) + 1.6
+        width = 6.6 if self.tallness > 0.6 else 8.5
+        return width, min(self.tallness * (width - 0.8), 6.0) + 1.6
 
     def fill(self, ax: Axes, field: xr.DataArray, cmap: Colormap, norm: Normalize) -> Any:
         """Colour the places, and dress the axes as a map."""
@@ -122,7 +127,7 @@ class Map:
         if _geodetic(ax):
             return
         ax.set(xlim=self.extent[:2], ylim=self.extent[2:], aspect=self.aspect)
-        for axis, formatter in ((ax.xaxis, longitude), (ax.yaxis, latitude)):
+        for axis, formatter in ((ax.xaxis, labels.longitude), (ax.yaxis, labels.latitude)):
             axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 3, 5, 6, 10]))
             axis.set_major_formatter(formatter)
         ax.tick_params(labelsize="small", length=2)

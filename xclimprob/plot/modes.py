@@ -6,10 +6,9 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.plot import style
+from xclimprob.plot import labels, style
 from xclimprob.plot.fields import plot_field
 from xclimprob.plot.maps import can_map
-from xclimprob.plot.place import time_axis
 
 
 def plot_mode(modes: xr.Dataset, mode: int = 1, *, ax: Any = None) -> Any:
@@ -28,7 +27,7 @@ def plot_mode(modes: xr.Dataset, mode: int = 1, *, ax: Any = None) -> Any:
     patterns = {name: pattern for name, pattern in patterns.items() if can_map(pattern)}
     axes = _new_axes(len(patterns)) if ax is None else np.ravel(ax)
     for one, (name, pattern) in zip(axes, patterns.items(), strict=False):
-        units = style.readable_units(modes.attrs.get("quantity_units", "")) * (name == "observed")
+        units = labels.readable_units(modes.attrs.get("quantity_units", "")) * (name == "observed")
         plot_field(
             pattern,
             ax=one,
@@ -66,10 +65,12 @@ def _plot_scores(chosen: xr.Dataset, ax: Any, mode: int) -> None:
     ):
         if f"{name}_scores" in chosen:
             series = chosen[f"{name}_scores"]
-            ax.plot(time_axis(series["time"]), series, line, color=colour, label=name.capitalize())
+            ax.plot(
+                style.time_axis(series["time"]), series, line, color=colour, label=name.capitalize()
+            )
     ax.axhline(0, color="0.6", linewidth=0.8)
     ax.legend(frameon=False, fontsize="small", ncols=2)
-    title = f"Mode {mode}, {style.period_label(chosen)}"
+    title = f"Mode {mode}, {labels.period_label(chosen)}"
     if "correlation" in chosen:
         title += f": canonical correlation {float(chosen['correlation']):.2f}"
     style.tidy(ax, title, ylabel="Standard deviations")

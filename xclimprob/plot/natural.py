@@ -10,9 +10,10 @@ from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.probabilities import category_cube
-from xclimprob.plot import diagrams, fields, place, projection, style
+from xclimprob.plot import curves, diagrams, fan, fields, labels, projection, style
 from xclimprob.plot.maps import can_map
 from xclimprob.plot.modes import plot_mode
+from xclimprob.plot.scores import SCORES, plot_score_lines, plot_skill
 from xclimprob.plot.terciles import plot_terciles
 from xclimprob.verify.scores import SKILL
 
@@ -40,7 +41,7 @@ def natural_plot(obj: xr.Dataset | xr.DataArray, *, ax: Any = None, **options: A
         if name in names and not place_of(obj).dims:
             return draw(obj, ax=ax, **options)
     if _holds_scores(obj):
-        draw = fields.plot_skill if place_of(obj).dims else fields.plot_score_lines
+        draw = plot_skill if place_of(obj).dims else plot_score_lines
         return draw(obj, ax=ax, **options)
     if category_cube(obj) is not None:
         return plot_terciles(obj, ax=ax, **options)
@@ -65,7 +66,7 @@ def _holds_scores(obj: xr.Dataset | xr.DataArray) -> bool:
     """Names such as ``value`` and ``count`` are scores only if their long names agree."""
     arrays = dict(obj.data_vars) if isinstance(obj, xr.Dataset) else {obj.name: obj}
     return "statistic" in obj.dims or any(
-        (name in fields.SCORES and name != "value")
+        (name in SCORES and name != "value")
         or (name in SKILL and SKILL[name].long_name in str(array.attrs.get("long_name")))
         for name, array in arrays.items()
     )
@@ -75,27 +76,25 @@ def _forecast(obj: xr.Dataset | xr.DataArray, ax: Any, options: dict[str, Any]) 
     timed = max(obj.sizes.get("time", 0), obj.sizes.get("lead", 0)) > 1
     where = place_of(obj)
     if all(obj.sizes[dim] == 1 for dim in where.dims):
-        return (place.plot_fan if timed else place.plot_density)(obj, ax=ax, **options)
+        return (fan.plot_fan if timed else curves.plot_density)(obj, ax=ax, **options)
     if "climatology_mu" in obj if is_forecast(obj) else obj.sizes.get("time", 0) > 3:
         return plot_terciles(obj, ax=ax, **options)
     if where.kind != "grid" and timed and obj.sizes[where.dims[0]] <= 9:
-        return place.plot_fan(obj, ax=ax, **options)
-    return fields.plot_field(products.mean(style.latest(obj)), ax=ax, **options)
+        return fan.plot_fan(obj, ax=ax, **options)
+    return fields.plot_field(products.mean(labels.latest(obj)), ax=ax, **options)
 
 
 def _lines(series: xr.DataArray, ax: Any) -> Any:
-    others = [dim for dim in series.dims if dim != "time"]
-    if "time" not in series.dims or series.size > 24 * series.sizes["time"]:
+    if "time" not in series.dims:
         raise InputError(
             f"There is no natural picture of dimensions {series.dims}; select a map or a few "
             "series first, or use xarray's own .plot()"
         )
-    ax = style.new_axes(ax, (8.0, 4.2))
-    for k, (line, name) in enumerate(style.slices(series.compute(), others)):
-        look = style.line_look(k)
-        ax.plot(place.time_axis(line["time"]), line.values, label=f" {style.literal(name)}", **look)
-    if series.size > series.sizes["time"]:
+    lines, ax = style.lines(series.compute(), "time"), style.new_axes(ax, (8.0, 4.2))
+    for line, look in lines:
+        ax.plot(style.time_axis(line["time"]), line.values, **look)
+    if len(lines) > 1:
         ax.legend(frameon=False, fontsize="small")
     probability = series.attrs.get("units") == "1"
-    label = str(series.attrs.get("long_name", "")) if probability else style.value_label(series)
-    return style.tidy(ax, style.subject(series), ylabel=label)
+    label = str(series.attrs.get("long_name", "")) if probability else labels.value_label(series)
+    return style.tidy(ax, labels.subject(series), ylabel=label)

@@ -11,7 +11,7 @@ from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.plot import fields, style
+from xclimprob.plot import fields, labels, style
 from xclimprob.plot.maps import can_map
 from xclimprob.projection.families import combine_families, family_weights
 from xclimprob.projection.groups import groups_of
@@ -76,7 +76,7 @@ def plot_plume(
     runs = runs.where(shared) if shared.any() else runs
     levels = xr.DataArray([0.05, 0.5, 0.95], dims="level")
     bands = distribution_of(combine_families(runs)).quantile(levels)
-    label = style.value_label(runs)
+    label = labels.value_label(runs)
     drawn = style.panels(bands.to_dataset(name="band"), ["scenario", "time", "level"], ax, (8, 4.4))
     for one, part, _ in drawn:
         _draw_bands(one, part["band"].transpose("scenario", "level", "time"))
@@ -143,9 +143,9 @@ def plot_weights(obj: xr.Dataset | xr.DataArray, *, ax: Any = None) -> Any:
         one.set_yticks(rows, names, fontsize="x-small")
         one.set_ylim(rows[-1] + 1, -1)
         centres = np.bincount(groups.codes[order], rows) / np.bincount(groups.codes)
-        labels = groups.names[np.unique(groups.codes, return_index=True)[1]]
+        families = groups.names[np.unique(groups.codes, return_index=True)[1]]
         side = one.secondary_yaxis("right")
-        side.set_yticks(centres, map(style.literal, labels), fontsize="x-small")
+        side.set_yticks(centres, map(style.literal, families), fontsize="x-small")
         side.tick_params(length=0)
         side.spines["right"].set_visible(False)
         size = 1e4 / max(shares @ shares, 1e-9)
@@ -159,7 +159,6 @@ def plot_agreement(obj: xr.Dataset | xr.DataArray, *, share: float = 0.8, ax: An
     if "time" in result.dims or not can_map(result["mean"]):
         raise InputError("An agreement map needs a change on a grid, or at places with positions.")
     result = result.compute()
-    result = with_scenario_names(result)
     title = f"{span_of_change(result)}; dots: under {100 * share:g} % of models agree on the sign"
     quantity = result["mean"].attrs.get("long_name", "").rpartition(" in ")[2]
     cmap = "BrBG" if is_rainfall(xr.DataArray(0.0, name=quantity)) else None
@@ -193,7 +192,7 @@ def plot_spread(obj: xr.Dataset | xr.DataArray, *, ax: Any = None) -> Any:
         one.set_ylim(len(names) - 0.5, -1.1)
         meanings = ["Models", "90 % for the mean", "90 % for one more model"]
         one.legend([dots, narrow, wide], meanings, frameon=False, fontsize="small", ncols=3, loc=9)
-        style.tidy(one, xlabel=style.value_label(runs))
+        style.tidy(one, xlabel=labels.value_label(runs))
     return style.finish(drawn, span_of_change(runs), ax is None)
 
 
@@ -224,10 +223,3 @@ def span_of_change(obj: xr.Dataset | xr.DataArray) -> str:
     level = f"{single['warming_level']:g} °C of warming" if "warming_level" in single else "Change"
     against = f" against {single['baseline']}" if "baseline" in single else ""
     return f"{single.get('period', level)}{against}"
-
-
-def with_scenario_names(obj: Any) -> Any:
-    """With labels such as SSP2-4.5 along ``scenario``."""
-    if "scenario" not in obj.dims:
-        return obj
-    return obj.assign_coords(scenario=[*map(scenario_name, obj["scenario"].values)])

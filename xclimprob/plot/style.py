@@ -1,30 +1,24 @@
-"""What all pictures share: colours, axes, panels and labels."""
+"""What all pictures share: colours, axes, panels and lines."""
 
 import math
-import re
 import textwrap
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
+from matplotlib.ticker import MaxNLocator
 
-from xclimprob.cube.calendars import month_numbers, season_label, years_of
+from xclimprob.cube.calendars import month_numbers
 from xclimprob.errors import InputError
-from xclimprob.forecast.dataset import describe, is_forecast
-from xclimprob.forecast.kinds import main_variable
-
-Labelled = xr.Dataset | xr.DataArray
+from xclimprob.plot.labels import Labelled, is_wet, slices
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 FORECAST, REFERENCE, INK = PALETTE[0], "#767676", "#222222"
-CATEGORY_NAMES = {"below": "Below normal", "normal": "Near normal", "above": "Above normal"}
-_WET = re.compile(r"rain|precip|prcp|prate|^pr$|^tp$", re.IGNORECASE)
-CELSIUS = re.compile(r"deg(ree)?s?[ _]?C(elsius)?|Celsius(_scale)?|°C", re.IGNORECASE)
 _MOST_PANELS = 24
-_MOST_PADDING = 24
 
 
 def new_axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.2)) -> Axes:
@@ -78,18 +72,6 @@ def panels(
     return [(one, part, name) for one, (part, name) in zip(axes, slices(obj, extra), strict=False)]
 
 
-def slices(obj: Labelled, dims: list[Hashable]) -> Iterator[tuple[Any, str]]:
-    """Each selection along ``dims``, and its name."""
-    for position in np.ndindex(*(obj.sizes[dim] for dim in dims)):
-        part = obj.isel(dict(zip(dims, position, strict=True)))
-        names = (
-            _name(obj[dim][at], "time" in obj.coords and dim in obj["time"].dims)
-            for dim, at in zip(dims, position, strict=True)
-            if obj.sizes[dim] > 1
-        )
-        yield part, ", ".join(names)
-
-
 def finish(drawn: list[tuple[Axes, Any, str]], title: str, own_figure: bool) -> Any:
     """Title one panel or several, and return their axes as pyplot's ``subplots`` would."""
     if len(drawn) == 1:
@@ -102,87 +84,17 @@ def finish(drawn: list[tuple[Axes, Any, str]], title: str, own_figure: bool) -> 
     return np.array([ax for ax, _, _ in drawn])
 
 
-def latest(obj: Labelled) -> Any:
-    """The last time with data, which is the forecast proper; with leads, the last start."""
-    if "time" not in obj.dims:
-        return obj
-    values = main_variable(obj) if is_forecast(obj) else obj
-    order = np.argsort(obj["time"].values)[::-1][:_MOST_PADDING]
-    if isinstance(values, xr.Dataset):
-        return obj.isel(time=order[0])
-    last = next((k for k in order if values.isel(time=k).notnull().any()), order[0])
-    if obj.sizes.get("lead", 0) > 1:
-        known, leads = values.isel(time=last).notnull(), obj["lead"].values
-        shortest = leads[known.any(set(known.dims) - {"lead"}).values].min(initial=leads.max())
-        months = month_numbers(obj["time"])
-        at_lead, at_time = np.nonzero((months[last] - shortest + leads)[:, None] == months)
-        if at_lead.size > 1:
-            chosen = obj.isel(lead=xr.Variable("lead", at_lead), time=xr.Variable("lead", at_time))
-            return chosen.assign_coords(lead=leads[at_lead])
-    return obj.isel(time=last)
-
-
-def verified_times(obj: Labelled) -> Any:
-    """Without the times that lie beyond the observed record, which no score includes."""
-    if "time" not in obj.dims or "training_time" not in obj.coords:
-        return obj
-    return obj.isel(time=np.isin(obj["time"].values, obj["training_time"].values))
-
-
-def period_label(obj: Labelled) -> str:
-    """The target, such as ``JJA 2020``, ``DJF 1990/91`` or ``OND 1982–2018``; empty if unknown."""
-    if "time" not in obj.coords:
-        return str(obj.attrs.get("period", ""))
-    time = obj["time"]
-    if time.size == 0:
-        return ""
-    if time.size > 1:
-        return f"{season_label(obj)} {span(years_of(time))}".strip()
-    if time.dtype.kind in "MO" and "months" not in obj.coords:
-        return str(time.dt.strftime("%d %b %Y").item()).lstrip("0")
-    return season_label(obj)
-
-
-def line_look(position: int) -> dict[str, Any]:
-    """A colour and a dash that tell up to 28 lines apart."""
-    return {"color": PALETTE[position % 7], "linestyle": ("-", "--", ":", "-.")[position // 7]}
-
-
-def span(years: np.ndarray) -> str:
-    return f"{years.min()}" if years.min() == years.max() else f"{years.min()}–{years.max()}"
-
-
-def subject(obj: Labelled, *more: str) -> str:
-    """A title: the quantity, the target, and whichever model, lead or place was selected."""
-    name = describe(obj)[0]
-    chosen = [
-        _name(obj[key])
-        for key in ("model", "scenario", "lead", "station", "region")
-        if key in obj.coords and obj[key].size == 1
+def lines(array: xr.DataArray, *along: Hashable) -> list[tuple[xr.DataArray, dict[str, Any]]]:
+    """Each line that runs ``along``, with a label, colour and dash to tell it from the others."""
+    others = [dim for dim in array.dims if dim not in along]
+    if math.prod(array.sizes[dim] for dim in others) > _MOST_PANELS:
+        raise InputError(f"There are too many lines to draw along {others}; select some first")
+    looks = ({"color": c, "linestyle": dash} for dash in ("-", "--", ":", "-.") for c in PALETTE)
+    # The space keeps a name that starts with an underscore in the legend.
+    return [
+        (line, look | {"label": f" {literal(name)}"})
+        for (line, name), look in zip(slices(array, others), looks, strict=False)
     ]
-    if not {"station", "region"} & set(obj.coords) and all(
-        key in obj.coords and obj[key].size == 1 for key in ("lat", "lon")
-    ):
-        chosen.append(f"{latitude(obj['lat'].item())} {longitude(obj['lon'].item())}")
-    return ", ".join(filter(None, [name[:1].upper() + name[1:], period_label(obj), *chosen, *more]))
-
-
-def value_label(obj: Labelled) -> str:
-    """An axis label for the quantity, with its units."""
-    name, units = describe(obj)
-    name = name[:1].upper() + name[1:] or "Value"
-    return f"{name} ({readable_units(units)})" if units else name
-
-
-def is_wet(obj: Labelled) -> bool:
-    """Whether more of it means wetter, so that it takes rainfall's colours."""
-    from xclimprob.cube.quantities import is_rainfall
-
-    name, units = describe(obj)
-    stand_in = xr.DataArray(0.0, name=name, attrs={"long_name": name, "units": units})
-    return (
-        obj.attrs.get("rainfall", "no") != "no" or bool(_WET.search(name)) or is_rainfall(stand_in)
-    )
 
 
 def category_colours(obj: Labelled) -> dict[str, str]:
@@ -190,38 +102,14 @@ def category_colours(obj: Labelled) -> dict[str, str]:
     return {"below": below, "normal": "#9A9A9A", "above": above}
 
 
-def chance(probability: Any) -> str:
-    """A forecast probability in per cent, which rounding never makes certain."""
-    value = 100 * float(probability)
-    if math.isnan(value):
-        return "–"
-    return f"{'<1' if value < 0.5 else '>99' if value >= 99.5 else round(value)} %"
+def time_axis(time: xr.DataArray) -> np.ndarray:
+    """Values that matplotlib can place: other calendars become fractional years."""
+    return month_numbers(time) / 12 if time.dtype.kind == "O" else time.values
 
 
-def readable_units(units: str) -> str:
-    return "°C" if CELSIUS.fullmatch(units) else units
-
-
-def latitude(degrees: float, _: Any = None) -> str:
-    return f"{abs(degrees):.4g}°{'N' if degrees > 0 else 'S' if degrees < 0 else ''}"
-
-
-def longitude(degrees: float, _: Any = None) -> str:
-    east = (degrees + 180) % 360 - 180
-    return f"{abs(east):.5g}°{'' if east in (0, -180) else 'E' if east > 0 else 'W'}"
-
-
-def _name(label: xr.DataArray, with_target: bool = False) -> str:
-    value = label.values.ravel()[0]
-    if label.name == "category":
-        return CATEGORY_NAMES.get(str(value), str(value))
-    if label.name == "time":
-        return period_label(label)
-    if label.name == "lead" and with_target and "time" in label.coords:
-        return f"{period_label(label)}, lead {value:g}"
-    if label.dtype.kind in "iuf":
-        return f"{label.name} {value:g}"
-    if label.name == "station":
-        known = [label[key].item() for key in ("station_name", "name") if key in label.coords]
-        value = known[0] if known and known[0] else value
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+def space_ticks(ax: Any, x: np.ndarray) -> None:
+    """Whole numbers for years and leads, and dates short enough not to collide."""
+    if x.dtype.kind in "iu":
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    elif x.dtype.kind == "M":
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))

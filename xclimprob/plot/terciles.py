@@ -14,8 +14,9 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.dataset import describe, is_forecast
+from xclimprob.forecast.edges import TERCILES
 from xclimprob.forecast.probabilities import category_cube
-from xclimprob.plot import style
+from xclimprob.plot import labels, style
 from xclimprob.plot.fields import plot_field
 from xclimprob.plot.maps import Map, can_map
 
@@ -43,19 +44,18 @@ def plot_terciles(
     ax: Any = None,
     dry: float | None = None,
     rainfall: bool | None = None,
+    baseline: tuple[int, int] | None = None,
 ) -> Any:
     """The likeliest tercile at each place, at the latest time; bars where there is no map."""
-    probs = as_probabilities(obj)
+    probs = as_probabilities(obj, baseline)
     if rainfall is not None:
         probs = probs.assign_attrs(rainfall="declared" if rainfall else "no")
     if not can_map(probs):
         return _bars(probs, ax)
-    probs = style.latest(probs).compute()
-    if probs.sizes["category"] != 3 or not np.allclose(
-        probs.attrs.get("levels", 0), (1 / 3, 2 / 3)
-    ):
+    probs = labels.latest(probs).compute()
+    if not are_terciles(probs):
         return plot_field(100 * probs, ax=ax, label="Probability (%)", limits=(0, 100))
-    wet = style.is_wet(probs) if rainfall is None else rainfall
+    wet = labels.is_wet(probs) if rainfall is None else rainfall
     named = rainfall is not None or describe(probs)[0].lower() not in ("", "probability")
     classes = tercile_classes(probs, dry_limit(probs) if dry is None and wet else dry)
     places, cmap = Map(classes), _colours(wet, named)
@@ -63,27 +63,35 @@ def plot_terciles(
     for one, field, _ in drawn:
         places.fill(one, field, cmap, Normalize(0, _SLOTS))
     _key([one for one, _, _ in drawn], cmap, bool((classes == DRY + 0.5).any()))
-    return style.finish(drawn, style.subject(probs), ax is None)
+    return style.finish(drawn, labels.subject(probs), ax is None)
 
 
-def as_probabilities(obj: xr.Dataset | xr.DataArray) -> xr.DataArray:
+def as_probabilities(
+    obj: xr.Dataset | xr.DataArray, baseline: tuple[int, int] | None = None
+) -> xr.DataArray:
     """Category probabilities as they are, or a forecast's own."""
     probs = None if is_forecast(obj) else category_cube(obj)
     if probs is None:
-        return tercile_probs(obj)
+        return tercile_probs(obj, baseline)
+    if baseline:
+        raise InputError("These probabilities have their categories; give baseline= to a forecast")
     probs = as_cube(probs)
-    if style.latest(probs).sum("category").max() > 50:
+    if labels.latest(probs).sum("category").max() > 50:
         probs = (probs / 100).assign_attrs(probs.attrs, units="1")
     if probs.sizes["category"] == 3:
-        probs = probs.assign_coords(category=list(style.CATEGORY_NAMES))
+        probs = probs.assign_coords(category=list(labels.CATEGORY_NAMES))
     # Probabilities from elsewhere carry no edges, and three of them are terciles.
     foreign = "lower_edge" not in probs.coords and "levels" not in probs.attrs
-    return probs.assign_attrs(levels=[1 / 3, 2 / 3]) if foreign else probs
+    return probs.assign_attrs(levels=list(TERCILES)) if foreign else probs
+
+
+def are_terciles(probs: xr.DataArray) -> bool:
+    return probs.sizes["category"] == 3 and np.allclose(probs.attrs.get("levels", 0), TERCILES)
 
 
 def dry_limit(probs: xr.DataArray) -> float | None:
     """A lower tercile that is next to nothing for this map; None unless it is of rainfall."""
-    if "lower_edge" not in probs.coords or not style.is_wet(probs):
+    if "lower_edge" not in probs.coords or not labels.is_wet(probs):
         return None
     lower = probs["lower_edge"].values
     known = lower[np.isfinite(lower)]
@@ -130,7 +138,7 @@ def _key(axes: list[Axes], cmap: ListedColormap, any_dry: bool) -> None:
     bar.outline.set_visible(False)
     groups = [
         (start, 5, name)
-        for start, name in zip(_RAMP_STARTS, style.CATEGORY_NAMES.values(), strict=True)
+        for start, name in zip(_RAMP_STARTS, labels.CATEGORY_NAMES.values(), strict=True)
     ]
     groups += [(NO_SIGNAL, 2, "No clear\nsignal"), *[(DRY, 2, "Dry\nseason")] * any_dry]
     for start, slots, _ in groups:
@@ -154,7 +162,7 @@ def _key(axes: list[Axes], cmap: ListedColormap, any_dry: bool) -> None:
 def _bars(probs: xr.DataArray, ax: Any) -> Any:
     """One stacked bar for each place, or else for each time or lead."""
     if place_of(probs).dims or probs.sizes.get("lead", 0) > 1:
-        probs = style.latest(probs)
+        probs = labels.latest(probs)
     candidates = [*place_of(probs).dims, "time", "lead", *probs.dims]
     dim = next((d for d in candidates if d in probs.dims and d != "category"), None)
     if dim is None:
@@ -162,14 +170,14 @@ def _bars(probs: xr.DataArray, ax: Any) -> Any:
     if probs.sizes[dim] > _MOST_BARS and dim != "time":
         raise InputError(f"{probs.sizes[dim]} bars are too many; select some along '{dim}'")
     probs = probs.compute()
-    names = [name for _, name in style.slices(probs[dim], [dim])]
+    names = [name for _, name in labels.slices(probs[dim], [dim])]
     drawn = style.panels(probs, [dim, "category"], ax, (7.5, 4.2))
     colours = style.category_colours(probs)
     for one, part, _ in drawn:
         bottom = np.zeros(part.sizes[dim])
         for k, category in enumerate(part["category"].values.tolist()):
             height = 100 * part.isel(category=k).values
-            label = style.CATEGORY_NAMES.get(category, str(category))
+            label = labels.CATEGORY_NAMES.get(category, str(category))
             colour = colours.get(category, style.PALETTE[k % len(style.PALETTE)])
             one.bar(np.arange(height.size), height, bottom=bottom, color=colour, label=label)
             bottom = bottom + height
@@ -178,11 +186,11 @@ def _bars(probs: xr.DataArray, ax: Any) -> Any:
         _label_bars(one, names, every=dim != "time")
         style.tidy(one, ylabel="Probability (%)").set_ylim(0, 100)
     drawn[-1][0].legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5), reverse=True)
-    return style.finish(drawn, style.subject(probs), ax is None)
+    return style.finish(drawn, labels.subject(probs), ax is None)
 
 
 def _label_bars(ax: Axes, names: list[str], every: bool) -> None:
     spaced = MaxNLocator(8, integer=True).tick_values(0, len(names) - 1)
     shown = range(len(names)) if every else sorted({int(k) for k in spaced if 0 <= k < len(names)})
-    labels = [style.literal(names[k], 24) for k in shown]
-    ax.set_xticks(list(shown), labels, rotation=40, ha="right", rotation_mode="anchor")
+    texts = [style.literal(names[k], 24) for k in shown]
+    ax.set_xticks(list(shown), texts, rotation=40, ha="right", rotation_mode="anchor")

@@ -13,8 +13,9 @@ from matplotlib.patches import Patch
 from xclimprob.neural.sphere import displaced, wrapped
 from xclimprob.neural.track_paths import single_issue
 from xclimprob.plot.coast import draw_coastlines
+from xclimprob.plot.labels import latitude, longitude
 from xclimprob.plot.maps import Map
-from xclimprob.plot.style import INK, PALETTE, headline, latitude, longitude, new_axes
+from xclimprob.plot.style import INK, PALETTE, headline, new_axes
 
 _CIRCLES_PER_LEAD = 12
 _STRIKE_STEPS = (1, 2, 5, 10, 20, 30, 50, 70, 100)

@@ -8,10 +8,12 @@ import xarray as xr
 from xclimprob.cube.calendars import years_of
 from xclimprob.cube.places import place_of
 from xclimprob.forecast.edges import has_folds
-from xclimprob.plot import diagrams, fields, style
+from xclimprob.plot import diagrams, labels, style
+from xclimprob.plot.labels import number
 from xclimprob.plot.maps import can_map
-from xclimprob.plot.page import Page, number
-from xclimprob.plot.report_outlook import Outlook, headline, map_size
+from xclimprob.plot.report.outlook import Outlook, headline
+from xclimprob.plot.report.page import WIDE, Page
+from xclimprob.plot.scores import plot_skill
 from xclimprob.verify.calibration import calibration
 from xclimprob.verify.resampling import FEWEST_DRAWS
 from xclimprob.verify.significance import significance
@@ -21,7 +23,6 @@ from xclimprob.verify.trend import trend_only
 _TESTED = ["rpss", "groc"]
 _OF_CATEGORIES = ["roc_area", "roc_curve", "ignorance", "effective_interest_rate"]
 _MSSS = ["msss", "msss_phase", "msss_amplitude", "msss_bias", "msss_sampling"]
-_WIDE = 10.0
 
 
 class Verified:
@@ -111,20 +112,14 @@ def add_verification(page: Page, verified: Verified) -> None:
     page.figure(
         lambda ax: _plot_years(verified.yearly, ax),
         "Skill year by year. Even a good forecast is worse than climatology in some years.",
-        (_WIDE, 2.8),
+        (WIDE, 2.8),
     )
     if verified.models:
         page.section("Verification of each model")
         if verified.rpss_maps is not None:
-            count, maps = len(verified.models), verified.rpss_maps.isel(model=slice(1, None))
-            columns = 2 if count == 4 else 3
-            page.figure(
-                lambda ax: fields.plot_skill(maps, ax=ax),
-                "Where each model has skill on its own, dotted where it is significant.",
-                map_size(maps, count, columns),
-                count,
-                columns,
-            )
+            maps = verified.rpss_maps.isel(model=slice(1, None))
+            caption = "Where each model has skill on its own, dotted where it is significant."
+            page.maps(lambda ax: plot_skill(maps, ax=ax), caption, maps, len(verified.models))
         for position, name in enumerate(verified.models, 1):
             page.subsection(name)
             _add_diagrams(page, verified, position)
@@ -148,7 +143,7 @@ def _add_probability_table(page: Page, verified: Verified) -> None:
     page.table(
         list(rows[0]),
         [list(row.values()) for row in rows],
-        f"The probabilities, over {style.span(verified.years)} and any places, weighted by area. "
+        f"The probabilities, over {labels.span(verified.years)} and any places, weighted by area. "
         "Brackets give 90 % ranges from resampling whole years. The scores are explained below."
         + " Scores of the categories leave out dry places."
         * (verified.dry is not None),
@@ -176,7 +171,7 @@ def _add_mean_table(page: Page, verified: Verified) -> None:
         scores = verified.scores.isel(model=position)
         error = f"{rmse:#.3g}" if (rmse := scores["rmse"].item()) < 100 else number(rmse, 0)
         rows.append([name, *(number(scores[term], 3) for term in _MSSS), error])
-    units = style.readable_units(verified.scores.attrs.get("quantity_units", ""))
+    units = labels.readable_units(verified.scores.attrs.get("quantity_units", ""))
     terms = ["MSSS", "Phase", "Amplitude", "Bias", "Sampling"]
     page.table(
         ["", *terms, f"RMSE ({units})" if units else "RMSE"],
@@ -199,7 +194,7 @@ def _add_spread(page: Page, verified: Verified) -> None:
         "Whether the stated uncertainty is right. Left: observations should fall equally often "
         "in each tenth of the forecast distribution. Right: intervals should lie on the diagonal; "
         "below it they are too narrow.",
-        (_WIDE, 4.4),
+        (WIDE, 4.4),
         2,
     )
 
@@ -209,24 +204,24 @@ def _add_maps(page: Page, verified: Verified) -> None:
     assert maps is not None and rpss is not None
 
     def overall(axes: list[Any]) -> None:
-        fields.plot_skill(rpss.isel(model=0, drop=True), ax=axes[0]).set_title(
+        plot_skill(rpss.isel(model=0, drop=True), ax=axes[0]).set_title(
             "Probabilities", fontsize="medium"
         )
         score, title = ("msss", "Forecast mean") if "msss" in maps else ("groc", "Discrimination")
-        fields.plot_skill(maps[score], ax=axes[1]).set_title(title, fontsize="medium")
+        plot_skill(maps[score], ax=axes[1]).set_title(title, fontsize="medium")
 
-    page.figure(
+    page.maps(
         overall,
         "Where the forecast beats climatology: purple is better, orange worse. Dots mark skill "
         "that is significant, at a false discovery rate of 5 % over the map. That is a strict "
         "test: skill over the whole area can be clear when no single place passes it.",
-        map_size(rpss, 2),
+        rpss,
         2,
     )
-    page.figure(
-        lambda ax: fields.plot_skill(maps["roc_area"], ax=ax),
+    page.maps(
+        lambda ax: plot_skill(maps["roc_area"], ax=ax),
         "How well each category is detected. Guessing scores 0.5, and a perfect forecast 1.",
-        map_size(rpss, 3),
+        rpss,
         3,
     )
 
@@ -248,7 +243,7 @@ def _add_diagrams(page: Page, verified: Verified, position: int) -> None:
     caption = f"Reliability and discrimination: {verified.names[position]}." + guide * (
         position == 0
     )
-    page.figure(draw, caption, (_WIDE, 4.7), 2)
+    page.figure(draw, caption, (WIDE, 4.7), 2)
 
 
 def _plot_years(rpss: xr.DataArray, ax: Any) -> None:

@@ -6,9 +6,9 @@ import xarray as xr
 from xclimprob.cube.calendars import years_of
 from xclimprob.cube.matching import match_observations
 from xclimprob.cube.places import place_of
-from xclimprob.plot import style
-from xclimprob.plot.page import Page
-from xclimprob.plot.report_verification import Verified
+from xclimprob.plot import labels
+from xclimprob.plot.report.page import Page
+from xclimprob.plot.report.verification import Verified
 from xclimprob.verify.subjects import main_of
 
 _CALIBRATIONS = {
@@ -79,11 +79,11 @@ def byline(forecast: xr.Dataset, verified: Verified) -> str:
         models = str(forecast["model"].item())
     parts = [f"From {models}" if models else ""]
     if "lead" in forecast.coords and forecast["time"].dtype.kind == "M":
-        latest = style.latest(forecast)
+        latest = labels.latest(forecast)
         lead = np.timedelta64(int(latest["lead"].item()), "M")
         start = latest["time"].values.astype("datetime64[M]") - lead
         parts.append(f"models started in {np.asarray(start).item():%B %Y}")
-    parts.append(f"verified on {style.span(verified.years)}")
+    parts.append(f"verified on {labels.span(verified.years)}")
     text = " · ".join(filter(None, parts))
     return text[0].upper() + text[1:]
 
@@ -117,7 +117,8 @@ def add_method(
         )
     if (combination := attrs.get("combination")) in _COMBINATIONS:
         steps["Combination"] = _COMBINATIONS[combination]
-    period = style.span(np.array(baseline) if baseline else _record_years(forecast, verified))
+    years = _record_years(forecast, verified)
+    period = labels.span(np.clip(baseline, years.min(), years.max()) if baseline else years)
     steps["Categories"] = (
         f"Below, near and above normal are the lowest, middle and highest thirds of the observed "
         f"climate of {period}, at each place."

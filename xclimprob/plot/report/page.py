@@ -9,11 +9,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import xarray as xr
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from xclimprob.errors import InputError
 from xclimprob.io.atomic import atomic_output
+from xclimprob.plot.maps import Map
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -48,6 +50,7 @@ footer { margin-top: 3rem; font-size: .85rem }
   figure, table, .cards { break-inside: avoid } h2, h3 { break-after: avoid } }
 """
 _DPI = 130
+WIDE = 10.0  # inches
 
 
 class Page:
@@ -99,11 +102,10 @@ class Page:
         caption: str,
         size: tuple[float, float] = (8.0, 4.5),
         panels: int = 1,
-        columns: int = 3,
     ) -> None:
         """Embed what ``draw(ax)`` makes; with several ``panels`` it gets a list of axes."""
         figure = Figure(figsize=size, dpi=_DPI, facecolor="white", layout="constrained")
-        columns = min(columns, panels)
+        columns = _columns(panels)
         axes = [figure.add_subplot(-(-panels // columns), columns, k + 1) for k in range(panels)]
         draw(axes if panels > 1 else axes[0])
         image = io.BytesIO()
@@ -115,6 +117,17 @@ class Page:
             f'<figure><img src="{source}" width="{width}" height="{height}" '
             f'alt="{escape(caption.split(". ")[0])}">{_tag("figcaption", caption)}</figure>'
         )
+
+    def maps(
+        self, draw: Callable[[Any], Any], caption: str, like: xr.DataArray, count: int
+    ) -> None:
+        """A figure of ``count`` maps of ``like``'s places, above one colour bar."""
+        places, columns = Map(like), _columns(count)
+        size = (1.15 * places.size[0], 1.15 * places.size[1])
+        if count > 1:
+            row = min((WIDE / columns - 0.6) * places.tallness, 4.2) + 0.6
+            size = (WIDE, -(-count // columns) * row + 0.9)
+        self.figure(draw, caption, size, count)
 
     def html(self) -> str:
         links = (
@@ -140,12 +153,14 @@ class Page:
         return Path(path)
 
 
-def number(value: Any, digits: int = 2, *, percent: bool = False) -> str:
-    """A table's figure, with a true minus sign, and a dash where there is none."""
-    value = float(value) * (100 if percent else 1)
-    if not np.isfinite(value):
-        return "–"
-    return f"{round(value, digits) + 0:,.{digits}f}".replace("-", "−") + " %" * percent
+def require_html(path: str | os.PathLike[str]) -> None:
+    """Refuse another ending before the work is done."""
+    if Path(path).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report is a web page, so its name must end in .html, unlike {path}")
+
+
+def _columns(panels: int) -> int:
+    return 2 if panels == 4 else min(panels, 3)
 
 
 def _tag(name: str, text: Any) -> str:

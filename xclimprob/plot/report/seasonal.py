@@ -14,13 +14,13 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe, is_forecast
-from xclimprob.forecast.edges import TERCILES
 from xclimprob.forecast.probabilities import category_cube
-from xclimprob.plot import report_words, style
-from xclimprob.plot.page import Page
-from xclimprob.plot.report_outlook import Outlook, add_leads, add_outlook
-from xclimprob.plot.report_verification import Verified, add_summary, add_verification
-from xclimprob.plot.terciles import as_probabilities
+from xclimprob.plot import labels
+from xclimprob.plot.report import method
+from xclimprob.plot.report.outlook import Outlook, add_leads, add_outlook
+from xclimprob.plot.report.page import Page, require_html
+from xclimprob.plot.report.verification import Verified, add_summary, add_verification
+from xclimprob.plot.terciles import are_terciles, as_probabilities
 from xclimprob.verify.subjects import main_of
 
 # A forecast up to this size is computed once, rather than again for every figure.
@@ -37,32 +37,23 @@ def write_report(
     baseline: tuple[int, int] | None = None,
     title: str | None = None,
 ) -> Path:
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, so its name must end in .html, unlike {path}")
-    forecast, models = _combined_and_models(obj, obs, models)
-    every_lead = forecast
-    if "lead" in forecast.dims:
-        lead = forecast["lead"].min().item()
-        forecast = forecast.sel(lead=lead)
-        models = None if models is None else models.sel(lead=lead)
-    forecast = _with_data(forecast)
+    require_html(path)
+    combined, models = _combined_and_models(obj, obs, models)
+    forecast, *later = _by_lead(combined)
+    if models is not None and "lead" in models.dims:
+        models = models.sel(lead=forecast["lead"].item())
     models = None if models is None else models.sel(time=forecast["time"])
     outlook = Outlook(forecast, models, obs, baseline)
     verified = Verified(outlook, models)
 
-    about = style.subject(outlook.forecast.drop_vars("lead", errors="ignore"))
-    page = Page(title or f"Seasonal forecast: {about}", report_words.byline(forecast, verified))
+    about = labels.subject(outlook.forecast.drop_vars("lead", errors="ignore"))
+    page = Page(title or f"Seasonal forecast: {about}", method.byline(forecast, verified))
     add_summary(page, outlook, verified)
     add_outlook(page, outlook)
-    if every_lead.sizes.get("lead", 0) > 1:
-        add_leads(
-            page,
-            [_with_data(every_lead.sel(lead=lead)) for lead in np.sort(every_lead["lead"])],
-            obs,
-            baseline,
-        )
+    if later:
+        add_leads(page, [forecast, *later], obs, baseline)
     add_verification(page, verified)
-    report_words.add_method(page, forecast, verified, baseline)
+    method.add_method(page, forecast, verified, baseline)
     return page.save(path)
 
 
@@ -82,7 +73,7 @@ def _combined_and_models(
     main = main_of(obj)
     if extra := [d for d in main.dims if d not in {*_NOT_EXTRA, *place_of(main).dims}]:
         raise InputError(f"A report covers one {extra[0]}; select it with .sel({extra[0]}=...)")
-    if obj.sizes.get("time", 0) < 2:
+    if obj.sizes.get("time", 0) < 3:
         raise InputError("A report verifies the hindcasts, so it needs every time, not a selection")
     forecast = _kept(obj)
     if forecast.sizes.get("model", 0) > 1:
@@ -102,7 +93,7 @@ def _combined_and_models(
 def _issued(given: xr.DataArray, obs: xr.DataArray) -> xr.Dataset:
     """Tercile probabilities on the observations' places, as a forecast of their quantity."""
     probs, record = as_probabilities(given), as_cube(obs)
-    if probs.sizes["category"] != 3 or not np.allclose(probs.attrs.get("levels", 0), TERCILES):
+    if not are_terciles(probs):
         raise InputError("A report is about terciles; score other categories with .prob.skill(obs)")
     if place_of(probs).dims and place_of(record).dims:
         probs = regrid(probs, record)
@@ -119,12 +110,16 @@ def _kept(forecast: xr.Dataset) -> xr.Dataset:
     return forecast.compute() if forecast.nbytes <= _KEPT_BYTES else forecast
 
 
-def _with_data(forecast: xr.Dataset) -> xr.Dataset:
-    """Without the times that only pad a ragged cube."""
-    known = (
-        main_of(forecast) if "probability" in forecast else products.cdf(forecast, 0)
-    ).notnull()
-    times = known.any([dim for dim in known.dims if dim != "time"]).values
-    if not times.any():
+def _by_lead(forecast: xr.Dataset) -> list[xr.Dataset]:
+    """Each lead that has values, shortest first, without the times that only pad a ragged cube."""
+    parts = [forecast]
+    if "lead" in forecast.dims:
+        parts = [forecast.sel(lead=lead) for lead in np.sort(forecast["lead"])]
+    found = []
+    for part in parts:
+        known = (main_of(part) if "probability" in part else products.cdf(part, 0)).notnull()
+        times = known.any([dim for dim in known.dims if dim != "time"]).values
+        found += [part.isel(time=times)] if times.any() else []
+    if not found:
         raise InputError("The forecast is missing everywhere, so there is nothing to report")
-    return forecast.isel(time=times)
+    return found

@@ -1,5 +1,6 @@
 """The projection report: the ranges, what they mean, who the models are, and the test."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from xclimprob.cube.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.plot import fields, style
+from xclimprob.plot import fields, labels
 from xclimprob.plot import projection as pictures
-from xclimprob.plot.maps import Map, can_map
-from xclimprob.plot.page import Page, number
+from xclimprob.plot.labels import number
+from xclimprob.plot.maps import can_map
+from xclimprob.plot.report.page import Page, require_html
 from xclimprob.projection.change import change
 from xclimprob.projection.constraint import constrain, trends_of
 from xclimprob.projection.families import combine_families, family_weights
@@ -56,6 +58,11 @@ def report_on(
 ) -> Path:
     """A report on runs, on their change, or on a forecast that was made from them."""
     if is_forecast(obj):
+        if obs is not None or period or baseline:
+            raise InputError(
+                "This forecast has its years already. period=, baseline= and obs are for a "
+                "report on the runs."
+            )
         return write_report(path, obj, threshold=threshold, title=title)
     runs = as_runs(obj)
     series, changes, past = None, runs, None
@@ -86,8 +93,7 @@ def write_report(
     title: str | None = None,
 ) -> Path:
     """The forecast, and whichever of the changes, the series and the observable it came from."""
-    if Path(path).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, so its name must end in .html, unlike {path}.")
+    require_html(path)
     name = describe(forecast)[0] or "change"
     page = Page(title or f"Projection: {name}", pictures.span_of_change(forecast))
     _add_outlook(page, forecast, threshold)
@@ -122,7 +128,7 @@ def _add_outlook(page: Page, forecast: xr.Dataset, threshold: Any) -> None:
     page.table(
         ["", "Median", *(_COUNTED_RANGES if counted else _CALIBRATED_RANGES)],
         ([name, number(q[0]), _range(q[1:3]), _range(q[3:])] for q, name in _rows(rows, "level")),
-        caption + style.value_label(forecast),
+        caption + labels.value_label(forecast),
     )
     if counted and forecast.attrs.get("averaging") != "single year":
         page.note(_TOO_NARROW)
@@ -170,7 +176,7 @@ def _add_models(page: Page, changes: xr.DataArray) -> None:
     )
     where = ", averaged over all places" if place_of(changes).dims else ""
     advice = " Compare scenarios by the last column." if compared else ""
-    page.table(header, rows, f"{style.value_label(changes)}{where}, by family alone.{advice}")
+    page.table(header, rows, f"{labels.value_label(changes)}{where}, by family alone.{advice}")
     size = (7.5, 1.9 + 0.7 * changes.sizes.get("scenario", 1))
     page.figure(lambda ax: pictures.plot_spread(overall, ax=ax), "Each model's change.", size)
     if can_map(changes):
@@ -228,24 +234,14 @@ def _add_series(
 
 def _add_maps(page: Page, obj: Any, plot: Any, caption: str) -> None:
     field = obj["mean"] if isinstance(obj, xr.Dataset) else obj
-    places = Map(field)
-    count = field.size // int(np.prod([field.sizes[dim] for dim in places.dims]))
-    columns = 2 if count in (2, 4) else min(count, 3)
-    width = min(places.size[0], 10 / columns)
-    size = (
-        width * columns,
-        (places.size[1] - 1) * width / places.size[0] * -(-count // columns) + 1.2,
-    )
-    page.figure(
-        lambda ax: plot(pictures.with_scenario_names(obj), ax=ax), caption, size, count, columns
-    )
+    count = field.size // math.prod(field.sizes[dim] for dim in place_of(field).dims)
+    page.maps(lambda ax: plot(obj, ax=ax), caption, field, count)
 
 
 def _rows(obj: Any, *kept: str) -> list[tuple[Any, str]]:
     dims = sorted((dim for dim in obj.dims if dim not in kept), key=lambda dim: dim not in CASES)
-    obj = pictures.with_scenario_names(obj)
     only = scenario_name(obj["scenario"].values.flat[0]) if "scenario" in obj.coords else "All"
-    return [(part, name or only) for part, name in style.slices(obj, dims)]
+    return [(part, name or only) for part, name in labels.slices(obj, dims)]
 
 
 def _range(ends: Any) -> str:

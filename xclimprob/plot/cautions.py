@@ -1,0 +1,59 @@
+"""What a reader should know before trusting the latest seasonal forecast."""
+
+import re
+from collections.abc import Iterator
+
+import xarray as xr
+
+from xclimprob.cube.places import place_of
+from xclimprob.forecast import products
+from xclimprob.forecast.dataset import describe
+from xclimprob.forecast.kinds import main_variable
+from xclimprob.kernels.regression import OUTSIDE_RANGE
+from xclimprob.plot.labels import CELSIUS, number
+
+_PER_DAY = re.compile(r"mm ?(/ ?d(ay)?|d(ay)?\^?-1)", re.IGNORECASE)
+# Units, the largest seasonal value that is believable in them, and what a larger one is.
+_MISLABELLED = ((_PER_DAY, 120, "seasonal totals"), (CELSIUS, 200, "kelvin"))
+
+
+def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
+    """Sentences about one time of a forecast, which was combined from ``models``."""
+    if "lead" in latest.dims:
+        latest = latest.sortby("lead").isel(lead=0)
+    if "observed" in latest and latest["observed"].notnull().any():
+        yield (
+            "The latest season in these files has already been observed, so this is a hindcast: "
+            "the forecast that this method gives without seeing that season."
+        )
+    if absent := _absent(models, latest):
+        yield (
+            f"The latest forecast is made without {', '.join(absent)}, for lack of values. The "
+            "skill is that of all the models together."
+        )
+    median = products.quantile(latest, 0.5).compute()
+    known, units = median.notnull(), describe(latest)[1]
+    for pattern, limit, guess in _MISLABELLED:
+        if pattern.fullmatch(units) and known.any() and (high := median.quantile(0.9)) > limit:
+            yield (
+                f"The observations' file gives its units as {units}, but values such as "
+                f"{number(high, 0)} look like {guess}. Amounts keep the file's label; "
+                "probabilities and skill do not depend on it."
+            )
+    if "flag" in latest:
+        outside = (latest["flag"].fillna(0).astype(int) & OUTSIDE_RANGE) > 0
+        if count := int((outside & known).sum()):
+            where = f" at {count:,} of {int(known.sum()):,} places" * bool(place_of(known).dims)
+            yield (
+                f"A model's values lie far outside the range of its hindcasts{where}. The "
+                "hindcasts' skill may not apply there. If it is widespread, check its files."
+            )
+
+
+def _absent(models: xr.Dataset | None, latest: xr.Dataset) -> list[str]:
+    if models is None or "model" not in models.dims:
+        return []
+    now = main_variable(models).sel(
+        {d: latest[d].values for d in ("time", "lead") if d in models.dims}
+    )
+    return [str(one["model"].item()) for one in now.transpose("model", ...) if one.isnull().all()]

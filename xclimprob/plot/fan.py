@@ -1,0 +1,96 @@
+"""One place's forecast through time, with its observations."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+
+from xclimprob.cube.calendars import month_numbers
+from xclimprob.cube.roles import as_cube
+from xclimprob.errors import InputError
+from xclimprob.forecast import products
+from xclimprob.forecast.dataset import describe, observed_record
+from xclimprob.forecast.kinds import as_forecast
+from xclimprob.plot import labels, style
+from xclimprob.plot.curves import one_place
+
+
+def plot_fan(
+    obj: xr.Dataset | xr.DataArray,
+    obs: xr.DataArray | None = None,
+    *,
+    levels: Sequence[float] = (0.5, 0.9),
+    ax: Any = None,
+) -> Any:
+    """The median and central intervals along time (or lead), with the observations."""
+    forecast = one_place(as_forecast(obj))
+    if forecast.sizes.get("lead", 0) > 1 and "time" in forecast.dims:
+        plume = labels.latest(forecast)
+        forecast = plume.swap_dims(lead="time") if plume["time"].ndim else forecast
+    dim = next((d for d in ("time", "lead") if forecast.sizes.get(d, 0) > 1), None)
+    if dim is None:
+        raise InputError("A fan needs several times or leads; for one, use .prob.plot.density()")
+    levels = sorted(np.atleast_1d(levels).tolist(), reverse=True)
+    bands = products.interval(forecast, [*levels, 0.0]).sortby(dim).compute()
+    bands = bands.dropna(dim, how="all")
+    if not bands.size:
+        raise InputError("There is no forecast at this place; choose one with data")
+    record = _record(forecast, obs, dim)
+    if record is not None and dim == "time" and "time" in record.dims:
+        record = _around(record, bands["time"], "observed" in forecast)
+    drawn = style.panels(bands, [dim, "bound", "nominal"], ax, (8.0, 4.2))
+    for one, part, _ in drawn:
+        part = part.dropna(dim, how="all").transpose("nominal", "bound", dim)
+        x = style.time_axis(part[dim])
+        for k, level in enumerate(levels):
+            alpha, label = 0.18 + 0.2 * k / len(levels), f"{100 * level:.4g} % interval"
+            one.fill_between(
+                x, *part.values[k], color=style.FORECAST, alpha=alpha, lw=0, label=label
+            )
+        one.plot(x, part.values[-1, 0], color=style.FORECAST, linewidth=1.4, label="Median")
+        if record is not None:
+            _draw_record(one, record, part, dim)
+        style.space_ticks(one, x)
+        label = (
+            labels.value_label(forecast)
+            if len(drawn) == 1
+            else labels.readable_units(describe(forecast)[1])
+        )
+        style.tidy(one, "", "Lead (months)" if dim == "lead" else "", label)
+    drawn[0][0].legend(frameon=False, fontsize="small", ncols=2)
+    return style.finish(drawn, labels.subject(bands), ax is None)
+
+
+def _record(forecast: xr.Dataset, obs: xr.DataArray | None, dim: str) -> xr.DataArray | None:
+    record: xr.DataArray | None
+    if obs is not None:
+        record = as_cube(obs)
+    elif dim == "time" and "training_observed" in forecast:
+        record = observed_record(forecast)
+    else:
+        record = forecast.get("observed")
+    return None if record is None else record.compute()
+
+
+def _around(record: xr.DataArray, time: xr.DataArray, verifying: bool) -> xr.DataArray:
+    """As much of a long record as gives the fan its context without dwarfing it."""
+    shown, recorded = month_numbers(time), month_numbers(record["time"])
+    keep = recorded >= shown.min() - max((0 if verifying else 8) * np.ptp(shown), 24)
+    if np.unique(shown % 12).size == 1 and np.isin(shown[0] % 12, recorded % 12):
+        keep &= recorded % 12 == shown[0] % 12
+    return record.isel(time=keep)
+
+
+def _draw_record(ax: Axes, record: xr.DataArray, panel: xr.DataArray, dim: str) -> None:
+    for other in set(record.dims) - {dim}:
+        if other not in panel.coords or other not in record.indexes:
+            raise InputError(f"The observations vary along '{other}'; select the forecast's place")
+        nearest = "nearest" if record[other].dtype.kind == "f" else None
+        record = record.sel({other: panel[other].values}, method=nearest)
+    if dim not in record.dims:
+        return
+    dots: dict[str, Any] = {"marker": "o", "markersize": 3.2, "linestyle": "none"}
+    look = dots if record.size <= 120 else {"linewidth": 0.6}
+    ax.plot(style.time_axis(record[dim]), record.values, color=style.INK, label="Observed", **look)

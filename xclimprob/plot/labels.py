@@ -1,0 +1,174 @@
+"""Which part of a result is shown, and the words and figures for it. Needs no matplotlib."""
+
+import math
+import re
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.calendars import month_numbers, season_label, years_of
+from xclimprob.cube.quantities import is_rainfall
+from xclimprob.errors import InputError
+from xclimprob.forecast.dataset import describe, is_forecast
+from xclimprob.forecast.kinds import main_variable
+from xclimprob.projection.language import scenario_name
+
+Labelled = xr.Dataset | xr.DataArray
+
+CATEGORY_NAMES = {"below": "Below normal", "normal": "Near normal", "above": "Above normal"}
+_WET = re.compile(r"rain|precip|prcp|prate|^pr$|^tp$", re.IGNORECASE)
+CELSIUS = re.compile(r"deg(ree)?s?[ _]?C(elsius)?|Celsius(_scale)?|°C", re.IGNORECASE)
+_MOST_PADDING = 24
+
+
+def latest(obj: Labelled) -> Any:
+    """The last time with data, which is the forecast proper; with leads, the last start."""
+    if empty := [dim for dim, size in obj.sizes.items() if not size and dim in obj.coords]:
+        raise InputError(f"There is nothing to show: the selection along {empty[0]!r} is empty")
+    if "time" not in obj.dims:
+        return obj
+    values = main_variable(obj) if is_forecast(obj) else obj
+    order = np.argsort(obj["time"].values)[::-1][:_MOST_PADDING]
+    if isinstance(values, xr.Dataset):
+        return obj.isel(time=order[0])
+    last = next((k for k in order if values.isel(time=k).notnull().any()), order[0])
+    if obj.sizes.get("lead", 0) > 1:
+        known, leads = values.isel(time=last).notnull(), obj["lead"].values
+        shortest = leads[known.any(set(known.dims) - {"lead"}).values].min(initial=leads.max())
+        months = month_numbers(obj["time"])
+        at_lead, at_time = np.nonzero((months[last] - shortest + leads)[:, None] == months)
+        if at_lead.size > 1:
+            chosen = obj.isel(lead=xr.Variable("lead", at_lead), time=xr.Variable("lead", at_time))
+            return chosen.assign_coords(lead=leads[at_lead])
+    return obj.isel(time=last)
+
+
+def verified_times(obj: Labelled) -> Any:
+    """Without the times that lie beyond the observed record, which no score includes."""
+    if "time" not in obj.dims or "training_time" not in obj.coords:
+        return obj
+    return obj.isel(time=np.isin(obj["time"].values, obj["training_time"].values))
+
+
+def slices(obj: Labelled, dims: list[Hashable]) -> Iterator[tuple[Any, str]]:
+    """Each selection along ``dims``, and its name."""
+    for position in np.ndindex(*(obj.sizes[dim] for dim in dims)):
+        part = obj.isel(dict(zip(dims, position, strict=True)))
+        names = (
+            _name(obj[dim][at], "time" in obj.coords and dim in obj["time"].dims)
+            for dim, at in zip(dims, position, strict=True)
+            if obj.sizes[dim] > 1
+        )
+        yield part, ", ".join(names)
+
+
+def subject(obj: Labelled, *more: str) -> str:
+    """A title: the quantity, the target, and whichever model, lead or place was selected."""
+    name = describe(obj)[0]
+    chosen = [
+        _name(obj[key])
+        for key in ("model", "scenario", "lead", "station", "region")
+        if key in obj.coords and obj[key].size == 1
+    ]
+    point = [obj[key].item() for key in ("lat", "lon") if key in obj.coords and obj[key].size == 1]
+    # Files of global means place them at 0, 0.
+    if len(point) == 2 and any(point) and not {"station", "region"} & set(obj.coords):
+        chosen.append(f"{latitude(point[0])} {longitude(point[1])}")
+    return ", ".join(filter(None, [_capital(name), period_label(obj), *chosen, *more]))
+
+
+def period_label(obj: Labelled) -> str:
+    """The target, such as ``JJA 2020``, ``DJF 1990/91`` or ``OND 1982–2018``; empty if unknown."""
+    if "time" not in obj.coords:
+        return str(obj.attrs.get("period", ""))
+    time = obj["time"]
+    if time.size == 0:
+        return ""
+    if time.size > 1:
+        return f"{season_label(obj)} {span(years_of(time))}".strip()
+    if time.dtype.kind in "MO" and "months" not in obj.coords:
+        return str(time.dt.strftime("%d %b %Y").item()).lstrip("0")
+    return season_label(obj)
+
+
+def span(years: np.ndarray) -> str:
+    return f"{years.min()}" if years.min() == years.max() else f"{years.min()}–{years.max()}"
+
+
+def value_label(obj: Labelled) -> str:
+    """An axis label for the quantity, with its units."""
+    name, units = describe(obj)
+    return _with_units(name or "value", units)
+
+
+def array_label(field: xr.DataArray, words: str | None = None) -> str:
+    """An axis label for what the array itself holds, such as a probability or a score."""
+    units = field.attrs.get("units", "1")
+    name = words or str(field.attrs.get("long_name", field.name or ""))
+    return _with_units(name, "" if units == "1" else units)
+
+
+def is_wet(obj: Labelled) -> bool:
+    """Whether more of it means wetter, so that it takes rainfall's colours."""
+    name, units = describe(obj)
+    stand_in = xr.DataArray(0.0, name=name, attrs={"long_name": name, "units": units})
+    return (
+        obj.attrs.get("rainfall", "no") != "no" or bool(_WET.search(name)) or is_rainfall(stand_in)
+    )
+
+
+def chance(probability: Any) -> str:
+    """A forecast probability in per cent, which rounding never makes certain."""
+    value = 100 * float(probability)
+    if math.isnan(value):
+        return "–"
+    return f"{'<1' if value < 0.5 else '>99' if value >= 99.5 else round(value)} %"
+
+
+def number(value: Any, digits: int = 2, *, percent: bool = False) -> str:
+    """A table's figure, with a true minus sign, and a dash where there is none."""
+    value = float(value) * (100 if percent else 1)
+    if not np.isfinite(value):
+        return "–"
+    return f"{round(value, digits) + 0:,.{digits}f}".replace("-", "−") + " %" * percent
+
+
+def readable_units(units: str) -> str:
+    return "°C" if CELSIUS.fullmatch(units) else units
+
+
+def latitude(degrees: float, _: Any = None) -> str:
+    return f"{abs(degrees):.4g}°{'N' if degrees > 0 else 'S' if degrees < 0 else ''}"
+
+
+def longitude(degrees: float, _: Any = None) -> str:
+    east = (degrees + 180) % 360 - 180
+    return f"{abs(east):.5g}°{'' if east in (0, -180) else 'E' if east > 0 else 'W'}"
+
+
+def _name(label: xr.DataArray, with_target: bool = False) -> str:
+    value = label.values.ravel()[0]
+    if label.name == "category":
+        return CATEGORY_NAMES.get(str(value), str(value))
+    if label.name == "scenario":
+        return scenario_name(value)
+    if label.name == "time":
+        return period_label(label)
+    if label.name == "lead" and with_target and "time" in label.coords:
+        return f"{period_label(label)}, lead {value:g}"
+    if label.dtype.kind in "iuf":
+        return f"{label.name} {value:g}"
+    if label.name == "station":
+        known = [label[key].item() for key in ("station_name", "name") if key in label.coords]
+        value = known[0] if known and known[0] else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _with_units(name: str, units: str) -> str:
+    return _capital(name) + f" ({readable_units(units)})" * bool(units)
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

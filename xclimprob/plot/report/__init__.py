@@ -1,0 +1,1 @@
+"""The HTML reports, of a seasonal forecast and of a projection."""

@@ -1,0 +1,20 @@
+"""Writing a picture to a file, without a display."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from xclimprob.io.atomic import atomic_output
+
+
+def save_picture(plot: Callable[[], Any], path: Path) -> None:
+    """Call ``plot``, and save the figure of the axes that it returns."""
+    from matplotlib import pyplot
+
+    pyplot.switch_backend("agg")
+    figure = np.ravel(plot())[0].figure
+    with atomic_output(path) as hidden:
+        figure.savefig(hidden, dpi=130)
+    pyplot.close(figure)
