@@ -38,7 +38,7 @@ def test_demo(run, tmp_path):
 
 
 def test_seasonal_gives_what_the_library_does(run, files, chain):
-    line = f"{SEASONAL} --out new/folder --season JJA --baseline 1991-2010 --format cpt csv --quiet"
+    line = f"{SEASONAL} --out new/folder --season JJA --baseline 1991-2010 --format cpt,csv --quiet"
     status, _, err = run(line)
     assert (status, err) == (0, "")
     assert run(line)[::2] == (0, "")
@@ -52,6 +52,31 @@ def test_weights(run, files, chain):
     assert run(f"{SEASONAL} --out out --combine tpf --weights b=1,a=3")[0] == 0
     mixed = chain[0].prob.regress_downscale(chain[1]).prob.mme_combine("tpf", weights=[3, 1])
     assert_terciles("out/terciles.nc", mixed.prob.tercile_probs())
+
+
+def test_an_observed_predictor_beside_the_models_or_alone(run, files, chain):
+    models, obs = chain
+    months = pd.date_range("1991", "2021-04", freq="MS")
+    index = xr.DataArray(np.random.default_rng(0).normal(size=months.size), {"time": months})
+    index.to_series().rename("nino34").to_csv("index.csv")
+    april = index.prob.season("Apr").prob.as_predictor("JJA")
+    assert run(f"{SEASONAL} --out out --predictor Apr=index.csv")[0] == 0
+    assert_terciles("out/terciles.nc", expected(chain, predictors=[april]))
+    alone = SEASONAL.replace("--models a.nc b.nc", "--predictor Apr=index.csv")
+    assert "JJA 2021" in run(f"{alone} --out out")[1]
+    assert_terciles("out/terciles.nc", april.prob.regress_downscale(obs).prob.tercile_probs())
+    assert "looks observed" in run(f"{SEASONAL} --out out --predictor index.csv")[2]
+    assert run(f"{SEASONAL} --out out --predictor b.nc --method OLS")[0] == 0
+    both = expected(chain, predictors=[models[1]], method="ols")
+    assert_terciles("out/terciles.nc", both)
+
+
+def test_the_summary_says_when_real_time_files_are_missing(run, files, chain):
+    assert "Take care" not in run(f"{SEASONAL} --out out")[1]
+    for name, year, caution in [("a", 2021, "made without a,"), ("b", 2020, "is a hindcast")]:
+        xr.load_dataset(f"{name}.nc").isel(time=slice(-1)).to_netcdf(f"{name}.nc")
+        out = run(f"{SEASONAL} --out out")[1]
+        assert f"Rainfall, JJA {year}" in out and caution in out
 
 
 def test_a_rerun_removes_only_our_own_leftovers(run, files):
@@ -99,14 +124,14 @@ def test_districts_get_their_own_table_and_report(run, files, monkeypatch):
 def test_verify_prints_and_saves_the_librarys_scores(run, files, chain):
     run(f"{SEASONAL} --out out")
     forecast = xr.load_dataset("out/forecast.nc")
-    status, out, _ = run("verify out/forecast.nc --scores rpss,crps --by-place --out scores.nc")
+    status, out, _ = run("verify out/forecast.nc --scores rpss crps --by-place --out scores.nc")
     assert status == 0
     assert re.search(rf"rpss +{forecast.prob.skill(scores='rpss')['rpss'].item():.3f}", out)
     assert "coverage (nominal 0.9)" in out
     by_place = forecast.prob.skill(scores="crps", dim="time")["crps"]
     np.testing.assert_allclose(xr.load_dataset("scores.nc")["crps"], by_place, rtol=1e-5)
     for other in ("out/terciles.nc", "a.nc"):
-        status, out, err = run(f"verify {other} --obs obs.nc --scores rpss")
+        status, out, err = run(f"verify --scores rpss {other} --obs obs.nc")
         assert (status, out[:4]) == (0, "rpss"), err
 
 
@@ -125,6 +150,7 @@ def test_inspect(run, files):
     ("line", "message"),
     [
         ("seasonal --models a.nc --out o", "--obs"),
+        ("seasonal --obs obs.nc --out o", "--models, or --predictor"),
         ("seasnal", "No such command"),
         (f"{SEASONAL} --out o --models gone.nc", "gone.nc"),
         (f"{SEASONAL} --out o --models cut.nc", "cut.nc"),

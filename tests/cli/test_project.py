@@ -19,7 +19,7 @@ def files(tmp_path, monkeypatch):
 
 
 def test_quantiles_counts_and_statements(files, capsys):
-    options = "--families families.csv --threshold 1 --out table.csv"
+    options = "--families families.csv --scenario ssp126 ssp585 --threshold 1,2 --out table.csv"
     assert main(["project", "runs.csv", *options.split()]) == 0
     expected = files[0].prob.change((2041, 2060), (1995, 2014)).prob.mme_combine("family")
     assert pd.read_csv("table.csv")["median"].tolist() == pytest.approx(
@@ -45,11 +45,24 @@ def test_each_method_writes_a_forecast(files, options, method):
     assert forecast.attrs["method"] == method and forecast.prob.mean().notnull().all()
 
 
+def test_a_season_of_monthly_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runs = xcp.tutorial.cmip(scenarios=["ssp245"], members=1, monthly=True)[0]
+    runs = runs.isel(model=slice(3)).sel(time=slice("1995", "2060"))
+    runs.reset_coords(drop=True).to_series().rename("tas_degC").to_csv("runs.csv")
+    assert main(["project", "runs.csv", "--season=JJA", "--method=equal"]) == 0
+    change = runs.prob.season("JJA").prob.change((2041, 2060), (1995, 2014))
+    mean = xr.load_dataset("projection.nc").prob.mean()
+    assert mean.item() == pytest.approx(change.mean().item(), abs=1e-4)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ("--method delta", "--obs goes with"),
         ("--period 2081-2100", "Choose other years"),
+        ("--season JJA", "needs monthly values"),
+        ("--trend 1981-2010", "constraining with --obs"),
         ("--warming-level 2", "go together"),
         ("--out runs.csv", "runs.csv"),
     ],

@@ -26,20 +26,15 @@ _IN_FLAGS = {
     "choose name= from": "choose --district-names from",
     "open_models({name: path, ...})": "--models NAME=path ...",
     "with .prob.season('JJA') on the forecasts": "with --season (and --year if it spans New Year)",
+    ", or pass format= as one of netcdf, zarr, csv, cpt": "",
+    "with .resample(time='MS').mean() or .prob.season(...)": "or give --season",
+    "Take its own season and name the target, as in ": "Name its months, as in ",
+    '.prob.season("Apr").prob.as_predictor("JJA")': "--predictor Apr=nino34.nc",
     ", or take the season of the observations in the same way": "",
 }
 
 # Each is a function of the same name in the module of the same name.
-_COMMANDS = [
-    "demo",
-    "seasonal",
-    "verify",
-    "forecast",
-    "project",
-    "inspect",
-]
-
-for _name in _COMMANDS:
+for _name in ("demo", "seasonal", "verify", "forecast", "project", "inspect"):
     _command = getattr(importlib.import_module(f"xclimprob.cli.{_name}"), _name)
     app.command(_name, cls=Command)(with_shared_options(_command))
 
@@ -74,7 +69,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # Typer's usage errors have no base class that is public in all its versions.
             if not hasattr(error, "format_message"):
                 raise
-            _say("Error", f"{error.format_message()} See --help.")
+            _say("Error", f"{error.format_message().rstrip('.')}. See --help.")
             return 2
 
 

@@ -12,6 +12,18 @@ READER_OPTIONS = (
 )
 
 
+def items(entries: list[str] | None) -> list[str]:
+    """Values that were given apart, or joined by commas."""
+    return [item.strip() for entry in entries or [] for item in entry.split(",") if item.strip()]
+
+
+def numbers(entries: list[str] | None, flag: str) -> list[float]:
+    try:
+        return [float(item) for item in items(entries)]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers, as in 1.5,2.") from None
+
+
 def period(text: str) -> tuple[int, int]:
     """``"1991-2020"`` as ``(1991, 2020)``."""
     found = re.fullmatch(r"\s*([0-9]{1,4})\s*[-–:,/ ]\s*([0-9]{1,4})\s*", text)
@@ -24,16 +36,16 @@ def period(text: str) -> tuple[int, int]:
 
 def mode_counts(text: str) -> int | list[int]:
     """``"3"`` as ``3``, and ``"5,4,3"`` as ``[5, 4, 3]``."""
-    words = [word.strip() for word in text.split(",")]
-    if not all(word.isdecimal() for word in words):
+    words = items([text])
+    if not words or not all(word.isdecimal() for word in words):
         raise InputError(f"--modes {text} should be a number, or three as in 5,4,3.")
-    return int(text) if len(words) == 1 else [int(word) for word in words]
+    return int(words[0]) if len(words) == 1 else [int(word) for word in words]
 
 
 def model_weights(entries: list[str]) -> dict[str, float]:
     """Entries of ``NAME=WEIGHT``, apart or joined by commas."""
     weights: dict[str, float] = {}
-    for entry in (part for text in entries for part in text.split(",")):
+    for entry in items(entries):
         name, _, value = (word.strip() for word in entry.rpartition("="))
         if not name or not re.fullmatch(r"[0-9]+\.?[0-9]*|\.[0-9]+", value) or name in weights:
             raise InputError(
@@ -47,15 +59,19 @@ def model_paths(entries: list[str]) -> dict[str, list[str]] | list[str]:
     """Entries such as ``NAME=hindcast.nc,forecast.nc``, paths and globs, for ``open_models``."""
     named: dict[str, list[str]] = {}
     unnamed: list[str] = []
-    for entry in entries:
-        name, equals, paths = entry.partition("=")
-        if equals and name and "/" not in name and not Path(entry).exists():
-            named.setdefault(name.strip(), []).extend(path_list(paths))
-        else:
-            unnamed += path_list(entry)
+    for name, paths in map(named_paths, entries):
+        (named.setdefault(name, []) if name else unnamed).extend(paths)
     if named and unnamed:
         raise InputError(f"Name every model or none: write NAME={unnamed[0]}.")
     return named or unnamed
+
+
+def named_paths(entry: str) -> tuple[str, list[str]]:
+    """``NAME=a.nc,b.nc`` as its name, which is empty if there is none, and its paths."""
+    name, equals, paths = entry.partition("=")
+    if equals and name and "/" not in name and not Path(entry).exists():
+        return name.strip(), path_list(paths)
+    return "", path_list(entry)
 
 
 def path_list(text: str) -> list[str]:
@@ -82,11 +98,11 @@ def reader_options(entries: list[str] | None, **given: Any) -> dict[str, Any]:
 
 
 def _option_value(name: str, value: str) -> Any:
-    items = [item.strip() for item in value.split(",")]
+    words = [word.strip() for word in value.split(",")]
     if name == "missing":
-        return [float(item) for item in items]
+        return [float(word) for word in words]
     if name in ("months", "lead"):
         return int(value)
     if name == "roles":
-        return dict(item.split(":") for item in items)
-    return items if name == "columns" and value != "months" else value
+        return dict(word.split(":") for word in words)
+    return words if name == "columns" and value != "months" else value

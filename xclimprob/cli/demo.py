@@ -14,7 +14,7 @@ def demo(
     report: Annotated[bool, Option(help="Write the HTML report.")] = True,
 ) -> None:
     """Forecast synthetic monsoon rain, and write the forecast, maps and a report."""
-    outputs = Outputs(out, [])
+    outputs = Outputs(out, None)
     models, obs = xcp.tutorial.seasonal("rainfall")
     print(
         f"Calibrating {models.sizes['model']} synthetic models against {obs.sizes['time']} years "

@@ -9,11 +9,12 @@ import xarray as xr
 from typer import Argument, Option
 
 import xclimprob as xcp
-from xclimprob.cli.arguments import path_list, reader_options
-from xclimprob.cli.inputs import is_small, settled_by
+from xclimprob.cli.arguments import items, named_paths, path_list, reader_options
+from xclimprob.cli.inputs import Options, loaded, settled_by
 from xclimprob.cli.summary import print_rows
 from xclimprob.errors import InputError
 
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff")
 _LEVELS = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
@@ -52,19 +53,21 @@ def forecast(
     plot: Annotated[
         Path | None, Option(help="Draw the forecast of one variable (.png, .svg, .pdf).")
     ] = None,
-    option: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="How to read the record.")
-    ] = None,
+    option: Options = None,
 ) -> None:
     """Forecast each series of a record from its own past."""
+    from xclimprob.cube.calendars import span_of
     from xclimprob.cube.panels import panel_of
+    from xclimprob.plot.saving import save_picture
 
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot {plot} should end in one of {', '.join(_PICTURES)}.")
     with settled_by("--option"):
-        cubes = _open(data, _items(variable), reader_options(option))
+        cubes = _open(path_list(data), items(variable), reader_options(option))
     if season:
         cubes = {name: cube.prob.season(season) for name, cube in cubes.items()}
-    record = xr.Dataset(cubes)
-    record = _until_last_value(record.compute()) if is_small(record) else record
+    (record,) = loaded(xr.Dataset(cubes))
+    record = record if record.chunksizes else _until_last_value(record)
     if plot and len(cubes) > 1:
         raise InputError(f"--plot draws one variable; add --variable {next(iter(cubes))}.")
     annual = panel_of(record).timeline.period == 1
@@ -72,9 +75,9 @@ def forecast(
     forecaster = _forecaster(method.lower(), covariate, damping, _bounds(bounds))
     result = forecaster(record, horizon, paths=paths, seed=seed)
     written = {out: _table(result) if out.suffix.lower() == ".csv" else result}
-    rows = {"Method": method, "Variables": ", ".join(cubes)}
+    rows = {"Method": method, "Variables": ", ".join(cubes), "Forecast": span_of(result["time"])}
     if backtest:
-        scores = xcp.backtest(forecaster, record, cutoffs=_items(backtest), horizon=horizon)
+        scores = xcp.backtest(forecaster, record, cutoffs=items(backtest), horizon=horizon)
         written[out.with_name(f"{out.stem}_scores.csv")] = scores = scores.compute()
         rows |= _verdict(scores, list(cubes))
     if not result.chunksizes and result.prob.mean().isnull().all():
@@ -82,14 +85,8 @@ def forecast(
     for path, product in written.items():
         product.prob.save(path)
     if plot:
-        from xclimprob.cli.outputs import draw
-
-        draw(result.prob.plot, plot)
+        save_picture(result.prob.plot, plot)
     print_rows(rows | {"Wrote": ", ".join(str(path) for path in (*written, plot) if path)})
-
-
-def _items(entries: list[str] | None) -> list[str]:
-    return [item.strip() for entry in entries or [] for item in entry.split(",") if item.strip()]
 
 
 def _until_last_value(record: xr.Dataset) -> xr.Dataset:
@@ -101,42 +98,26 @@ def _until_last_value(record: xr.Dataset) -> xr.Dataset:
     return record.isel(time=slice(len(known) - known[::-1].argmax()))
 
 
-def _open(path: str, names: list[str], options: dict[str, Any]) -> dict[str, xr.DataArray]:
+def _open(files: list[str], names: list[str], options: dict[str, Any]) -> dict[str, xr.DataArray]:
     """The named variables, or else all that the file has."""
-    files = path_list(path)
-    names = names or _items([options.get("variable", "")]) or _variables_in(files, options)
+    from xclimprob.io.results import variables_in
+
+    names = names or items([options.get("variable", "")]) or variables_in(files, **options)
     if len(names) > 1 and "units" in options:
         raise InputError("units= would apply to every variable; choose one with --variable.")
     others = {key: value for key, value in options.items() if key != "variable"}
     return {name: xcp.open_cube(files, variable=name, **others) for name in names}
 
 
-def _variables_in(files: list[str], options: dict[str, Any]) -> list[str]:
-    from xclimprob.cube.roles import data_variables
-    from xclimprob.io.gridded import format_of, open_gridded
-    from xclimprob.io.opening import expand
-    from xclimprob.io.text_cubes import read_text_cube
-
-    file = expand(files)[0]
-    if (kind := format_of(file)) == "text":
-        known = {"stations", "columns", "date_format", "decimal", "missing"} & options.keys()
-        dataset = read_text_cube(file, **{name: options[name] for name in known})
-    else:
-        dataset = open_gridded(file, kind)
-    with dataset:
-        return [str(name) for name in data_variables(dataset)]
-
-
 def _covariates(entries: list[str]) -> dict[str, xr.DataArray]:
     found = {}
-    for entry in entries:
-        name, equals, path = ("", "", entry) if Path(entry).exists() else entry.rpartition("=")
-        names = _variables_in(path_list(path), {})
-        if len(names) == 1:
-            found[name or Path(path).stem] = _open(path, names, {})[names[0]]
+    for name, files in map(named_paths, entries):
+        cubes = _open(files, [], {})
+        if len(cubes) == 1:
+            (found[name or Path(files[0]).stem],) = cubes.values()
         else:
-            found |= _open(path, _items([name]) if equals else names, {})
-    return {name: cube.compute() if is_small(cube) else cube for name, cube in found.items()}
+            found |= _open(files, items([name]), {}) if name else cubes
+    return {name: loaded(cube)[0] for name, cube in found.items()}
 
 
 def _bounds(text: str) -> Any:
@@ -180,6 +161,8 @@ def _verdict(scores: xr.Dataset, names: list[str]) -> dict[str, str]:
         skill, crpss, held = (
             own[f"overall_{k}"].item() for k in ("mae_skill", "crpss", "coverage")
         )
-        rows[name] = f"MAE skill {skill:.3f}, CRPSS {crpss:.3f}, 90 % intervals held {held:.0%}"
+        rows[name] = (
+            f"MAE skill {skill:.3f}, CRPSS {crpss:.3f}, 90 % intervals held {100 * held:.0f} %"
+        )
     score, lower, upper = (scores[f"score{end}"].item() for end in ("", "_lower", "_upper"))
     return rows | {"Score": f"{score:.1f} (90 % interval {lower:.1f} to {upper:.1f})"}

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 from typer import Argument, Option
 
-from xclimprob.cli.inputs import open_result
+from xclimprob.cli.inputs import Options, open_any
 from xclimprob.cli.summary import print_rows
 
 _MOST_VALUES_READ = 20_000_000
@@ -15,10 +15,7 @@ _MOST_VALUES_READ = 20_000_000
 def inspect(
     files: Annotated[list[str], Argument(help="A file, or the files or globs of one record.")],
     variable: Annotated[str | None, Option(help="Which of several variables.")] = None,
-    option: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=VALUE", help="How to read it, as in date_format=%d/%m/%Y."),
-    ] = None,
+    option: Options = None,
 ) -> None:
     """Show what xclimprob understands of a file."""
     from xclimprob.cube.places import describe_place, place_of
@@ -26,7 +23,7 @@ def inspect(
     from xclimprob.forecast.dataset import describe
     from xclimprob.forecast.kinds import main_variable
 
-    found = open_result(files, [*(option or []), *([f"variable={variable}"] if variable else [])])
+    found = open_any(files, [*(option or []), *([f"variable={variable}"] if variable else [])])
     name, units = describe(found)
     rows: dict[str, Any] = {"file": _labels(np.array(files)) if len(files) > 1 else files[0]}
     if isinstance(found, xr.Dataset):

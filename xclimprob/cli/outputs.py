@@ -10,7 +10,8 @@ from typing import Any
 import dask
 import xarray as xr
 
-from xclimprob.cli.inputs import is_small, open_saved
+from xclimprob.cli.arguments import items
+from xclimprob.cli.inputs import loaded
 from xclimprob.cli.summary import print_rows, print_verdict
 from xclimprob.errors import InputError
 
@@ -20,7 +21,8 @@ _SUFFIXES = {"netcdf": ".nc", "zarr": ".zarr", "csv": ".csv", "cpt": ".tsv"}
 class Outputs:
     """Names within a folder; or, given the forecast file's own name, names beside that."""
 
-    def __init__(self, out: Path, formats: list[str]) -> None:
+    def __init__(self, out: Path, formats: list[str] | None) -> None:
+        formats = items(formats)
         if unknown := [name for name in formats if name.lower() not in _SUFFIXES]:
             raise InputError(f"--format {unknown[0]} is not one of {', '.join(_SUFFIXES)}.")
         named = out.suffix.lower() in (".nc", ".zarr")
@@ -54,11 +56,14 @@ def write_outputs(
     from xclimprob.cube.places import place_of
     from xclimprob.io.atomic import noted_inputs, refuse_inputs
     from xclimprob.io.progress import progress_bar
+    from xclimprob.plot.saving import save_picture
 
     # Both fail early, if they are going to: a bad baseline, and a name that an input has.
     forecast.isel(time=[-1]).prob.tercile_probs(baseline)
     for path in (*outputs.terciles, outputs.path("terciles.csv")):
         refuse_inputs(path, noted_inputs())
+    # Computing each model again would double a large job.
+    models = None if models is None or _is_lazy(models) else models
     ledger = Ledger(outputs.ledger)
     with _saved(forecast, outputs.forecast) as saved:
         ledger.add(outputs.forecast)
@@ -67,21 +72,19 @@ def write_outputs(
         if place_of(saved).kind != "grid":
             steps[outputs.path("terciles.csv")] = probs.prob.save
         if maps:
-            steps[outputs.path("terciles.png")] = partial(draw, probs.prob.plot)
+            steps[outputs.path("terciles.png")] = partial(save_picture, probs.prob.plot)
         if maps and place_of(saved).dims and place_of(saved).lat is not None:
             skill = partial(_skill_map, saved, baseline)
-            steps[outputs.path("skill.png")] = partial(draw, skill)
+            steps[outputs.path("skill.png")] = partial(save_picture, skill)
         if report:
-            # Computing each model again for its scores would double a large job.
-            each = None if models is None or _is_lazy(models) else models
-            write = partial(saved.prob.report, models=each, baseline=baseline)
+            write = partial(saved.prob.report, models=models, baseline=baseline)
             steps[outputs.path("report.html")] = write
         with progress_bar("Products", len(steps), True) as bar:
             for path, step in steps.items():
                 step(path)
                 ledger.add(path)
                 bar.update()
-        print_verdict(saved, baseline)
+        print_verdict(saved, models, baseline)
     written = [outputs.forecast, *steps]
     fates = {"Wrote": written} | ledger.clear(p for p in outputs.possible if p not in written)
     print_rows({label: ", ".join(map(str, paths)) for label, paths in fates.items()})
@@ -94,6 +97,7 @@ def _saved(forecast: xr.Dataset, path: Path) -> Iterator[xr.Dataset]:
         forecast.prob.save(path)
         yield forecast
         return
+    from xclimprob.io.results import open_saved
     from xclimprob.io.resuming import describe_job, stamp
 
     note = path.with_name(f".{path.name}.saved")
@@ -103,7 +107,7 @@ def _saved(forecast: xr.Dataset, path: Path) -> Iterator[xr.Dataset]:
         forecast.prob.save(path, progress=True)
         note.write_text(json.dumps([job, stamp(path)]))
     with open_saved(path) as saved:
-        yield saved.compute() if is_small(saved) else saved
+        yield loaded(saved)[0]
     note.unlink()
 
 
@@ -113,19 +117,3 @@ def _is_lazy(dataset: xr.Dataset) -> bool:
 
 def _skill_map(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> Any:
     return forecast.prob.skill(scores="rpss", dim="time", baseline=baseline).prob.plot.skill()
-
-
-def draw(plot: Callable[[], Any], path: Path) -> None:
-    """Call ``plot`` without a display, and save its figure."""
-    import matplotlib
-    import numpy as np
-
-    from xclimprob.io.atomic import atomic_output
-
-    matplotlib.use("agg")
-    from matplotlib import pyplot
-
-    figure = np.ravel(plot())[0].figure
-    with atomic_output(path) as hidden:
-        figure.savefig(hidden, dpi=130)
-    pyplot.close(figure)

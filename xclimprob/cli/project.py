@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import xclimprob as xcp
 from xclimprob.cli import arguments
-from xclimprob.cli.inputs import ObsOptions, is_small, open_observations
+from xclimprob.cli.inputs import ObsOptions, loaded, open_observations, settled_by
 from xclimprob.cli.summary import print_rows
 from xclimprob.errors import InputError
 
@@ -32,6 +32,7 @@ def project(
     warming: Annotated[
         str | None, Option(help="For --warming-level: the runs' global temperature.")
     ] = None,
+    season: Annotated[str | None, Option(help="Project this season, such as JJA.")] = None,
     variable: Annotated[str | None, Option(help="Needed if the files hold several.")] = None,
     scenario: Annotated[
         list[str] | None, Option(metavar="NAMES", help="Such as ssp245,ssp585. [default: all]")
@@ -60,7 +61,7 @@ def project(
     ] = 0.0,
     single_years: Annotated[bool, Option(help="For delta: any one year, not the mean.")] = False,
     threshold: Annotated[
-        list[float] | None, Option(help="State the chance of exceeding this; may be repeated.")
+        list[str] | None, Option(metavar="NUMBERS", help="State the chance of exceeding each.")
     ] = None,
     out: Annotated[
         Path, Option(help="The whole forecast (.nc, .zarr), or its quantiles (.csv).")
@@ -70,22 +71,27 @@ def project(
     """Project the change in CMIP runs, weighted by family or constrained by observations."""
     from xclimprob.projection.constraint import trends_of
     from xclimprob.projection.groups import groups_of
+    from xclimprob.projection.runs import has_data
 
     method = _checked(method, bool(obs), relative, single_years, report)
     if (warming is None) != (warming_level is None):
         raise InputError("--warming-level and --warming go together.")
-    names = [name for text in scenario for name in text.split(",")] if scenario else None
-    cube = xcp.open_cmip(data, variable=variable, scenarios=names, members=members, grid=grid)
+    if method != "constrain" and (trend or obs_error):
+        raise InputError("--trend and --obs-error are for constraining with --obs.")
+    limits, names = arguments.numbers(threshold, "--threshold"), arguments.items(scenario) or None
+    with settled_by(None):
+        cube = xcp.open_cmip(data, variable=variable, scenarios=names, members=members, grid=grid)
     if families is not None:
         cube = cube.assign_coords(family=("model", groups_of(cube, families).names))
     cube = _loaded(cube)
     record = _loaded(open_observations(obs, obs_option)) if obs else None
+    cube, record = _in_season(cube, season), _in_season(record, season)
     when = (warming_level or arguments.period(period), arguments.period(baseline))
     levels = {"warming": _loaded(xcp.open_cmip(warming))} if warming else {}
     changes = _loaded(cube.prob.change(*when, relative=relative, **levels), always=True)
     if shared:
         changes = changes.prob.shared_models()
-        cube = cube.where(_any_value(changes))
+        cube = cube.where(has_data(changes).reset_coords(drop=True).compute())
     counts = changes.prob.model_counts().compute()
     if not counts["runs"].any():
         raise InputError("No run covers both the period and the baseline; choose other years.")
@@ -101,12 +107,12 @@ def project(
             "family", weights=_weights(method, cube, changes, record)
         )
     forecast = _loaded(forecast)
-    (_table(forecast, threshold) if out.suffix.lower() == ".csv" else forecast).prob.save(out)
+    (_table(forecast, limits) if out.suffix.lower() == ".csv" else forecast).prob.save(out)
     if report:
-        from xclimprob.plot.projection_report import write_report
+        from xclimprob.plot.report.projection import write_report
 
-        write_report(report, forecast, changes, cube, record, past, threshold=threshold)
-    _print(forecast, counts, threshold, method, changes if method == "family" else None)
+        write_report(report, forecast, changes, cube, record, past, threshold=limits or None)
+    _print(forecast, counts, limits, method, changes if method == "family" else None)
     print_rows({"Wrote": ", ".join(str(path) for path in (out, report) if path)})
 
 
@@ -120,20 +126,27 @@ def _checked(
         raise InputError(f"--obs goes with the methods {', '.join(_NEED_OBS)}, which all need it.")
     if (single_years and method != "delta") or (relative and method == "delta"):
         raise InputError("--single-years is only for --method delta, and --relative is not.")
-    if report and report.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--report is a web page, so its name must end in .html, unlike {report}.")
+    if report:
+        from xclimprob.plot.report.page import require_html
+
+        require_html(report)
     return method
 
 
 def _loaded(obj: Any, always: bool = False) -> Any:
     """A change is small beside its series, and is worth keeping rather than reading again."""
-    return obj.compute() if is_small(obj) else obj.persist() if always else obj
+    (obj,) = loaded(obj)
+    return obj.persist() if always else obj
 
 
-def _any_value(changes: xr.DataArray) -> xr.DataArray:
-    from xclimprob.projection.runs import has_data
+def _in_season(cube: Any, season: str | None) -> Any:
+    from xclimprob.cube.calendars import is_submonthly, is_years, months_of
 
-    return has_data(changes).reset_coords(drop=True).compute()
+    if cube is None or not season:
+        return cube
+    if is_years(cube["time"]) or not (months_of(cube) == 1 or is_submonthly(cube["time"])):
+        raise InputError(f"--season needs monthly values, and {cube.name} does not have them.")
+    return cube.prob.season(season)
 
 
 def _weights(method: str, cube: xr.DataArray, changes: xr.DataArray, record: Any) -> Any:
@@ -144,16 +157,16 @@ def _weights(method: str, cube: xr.DataArray, changes: xr.DataArray, record: Any
     return changes.prob.family_weights(by="model" if method == "equal" else method)
 
 
-def _table(forecast: xr.Dataset, thresholds: list[float] | None) -> xr.Dataset:
+def _table(forecast: xr.Dataset, thresholds: list[float]) -> xr.Dataset:
     quantiles = forecast.prob.quantile(list(_LEVELS.values()))
     table = quantiles.assign_coords(quantile=list(_LEVELS)).to_dataset("quantile")
-    return table.assign({f"above_{x:g}": forecast.prob.exceedance(x) for x in thresholds or []})
+    return table.assign({f"above_{x:g}": forecast.prob.exceedance(x) for x in thresholds})
 
 
 def _print(
     forecast: xr.Dataset,
     counts: xr.Dataset,
-    thresholds: list[float] | None,
+    thresholds: list[float],
     method: str,
     changes: xr.DataArray | None,
 ) -> None:
@@ -181,8 +194,8 @@ def _print(
         size = "models: {models}, families: {families}, runs: {runs}".format(
             **{key: int(held[key]) for key in ("models", "families", "runs")}
         )
-        rows[name] = f"{ranges} ({size})"
-    if "shared_models" in counts and (counts["models"] > counts["shared_models"]).any():
+        rows[name] = f"{ranges} ({size})" if held["runs"] else "no run covers these years"
+    if counts.get("shared_models", 0) and (counts["models"] > counts["shared_models"]).any():
         rows["Take care"] = (
             f"only {int(counts['shared_models'])} models have every scenario; "
             "add --shared to compare scenarios"

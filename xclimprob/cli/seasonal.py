@@ -9,18 +9,23 @@ import xarray as xr
 from typer import Option
 
 import xclimprob as xcp
-from xclimprob.cli.arguments import mode_counts, model_paths, model_weights, period, reader_options
-from xclimprob.cli.inputs import Baseline, ObsOptions, is_small, open_observations, settled_by
+from xclimprob.cli import arguments
+from xclimprob.cli.inputs import Baseline, ObsOptions, loaded, open_observations, settled_by
 from xclimprob.cli.outputs import Outputs, write_outputs
 from xclimprob.errors import InputError
 
 
 def seasonal(
-    models: Annotated[
-        list[str], Option(metavar="FILES", help="Paths or globs; or NAME=hindcast.nc,forecast.nc.")
-    ],
     obs: Annotated[list[str], Option(metavar="FILES", help="The observed record.")],
     out: Annotated[Path, Option(help="A folder, or the forecast file's name (.nc or .zarr).")],
+    models: Annotated[
+        list[str] | None,
+        Option(metavar="FILES", help="Paths or globs; or NAME=hindcast.nc,forecast.nc."),
+    ] = None,
+    predictor: Annotated[
+        list[str] | None,
+        Option(metavar="[MONTHS=]FILE", help="Beside or instead of --models, as in Apr=nino34.nc."),
+    ] = None,
     season: Annotated[str | None, Option(help="The target, such as JJA or Oct-Dec.")] = None,
     year: Annotated[
         str | None,
@@ -56,6 +61,9 @@ def seasonal(
     model_option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="How to read --models.")
     ] = None,
+    predictor_option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="How to read --predictor.")
+    ] = None,
     obs_option: ObsOptions = None,
     format: Annotated[
         list[str] | None, Option(help="Further formats for the terciles: csv, cpt or zarr.")
@@ -64,58 +72,112 @@ def seasonal(
     report: Annotated[bool, Option(help="Write the HTML report.")] = True,
 ) -> None:
     """Calibrate and combine models, and write the forecast, maps and a report."""
-    from xclimprob.cube.calendars import months_of
-    from xclimprob.cube.matching import in_observed_season
-    from xclimprob.cube.quantities import is_rainfall
     from xclimprob.io.progress import progress_bar
 
-    years = period(baseline) if baseline else None
-    counts = mode_counts(modes) if modes else None
-    shares = model_weights(weights) if weights else None
-    outputs = Outputs(out, format or [])
-    paths, keywords = model_paths(models), reader_options(model_option)
+    if not (models or predictor):
+        raise InputError("Give --models, or --predictor for a forecast from observations alone.")
+    if weights and not models:
+        raise InputError("--weights are for combining --models.")
+    years = arguments.period(baseline) if baseline else None
+    counts = arguments.mode_counts(modes) if modes else None
+    shares = arguments.model_weights(weights) if weights else None
+    outputs = Outputs(out, format)
     # In a log, a mistake should leave one line and no bar.
     with progress_bar("Calibrating", 3, sys.stderr.isatty()) as bar:
-        with settled_by("--model-option"):
-            hindcasts = xcp.open_models(paths, **keywords)
-        names = hindcasts["model"].values.tolist()
-        if shares and set(shares) != set(names):
-            raise InputError(f"--weights must name just these models: {', '.join(names)}.")
-        observed = open_observations(obs, obs_option, stations=stations)
-        if rainfall and not is_rainfall(observed):
-            # So that months are summed to a season's total, and the maps have rain's colours.
-            observed = observed.rename("rainfall").assign_attrs(long_name="rainfall")
-        if is_small(hindcasts, observed):
-            hindcasts, observed = hindcasts.compute(), observed.compute()
+        hindcasts = _open_models(models, model_option, shares) if models else None
+        observed = _as_declared(open_observations(obs, obs_option, stations=stations), rainfall)
+        hindcasts, observed = loaded(hindcasts, observed)
         if season:
-            observed = _in_season(observed, season, year, "--obs")
-            if (months_of(hindcasts) or 1) > 1:
-                # Models that average a longer or shorter window serve, as they do without --season.
-                hindcasts = in_observed_season(hindcasts, observed)
-            hindcasts = _in_season(hindcasts, season, year, "--models")
+            hindcasts, observed = _in_season(hindcasts, observed, season, year)
         if districts:
             # The models are then averaged over the same outlines, before the fit.
             observed = observed.prob.area_mean(districts, name=district_names)
+        others = [_predictor(p, predictor_option, hindcasts, observed) for p in predictor or []]
+        first, *others = others if hindcasts is None else [hindcasts, *others]
         bar.update()
-        each = hindcasts.prob.regress_downscale(
+        each = first.prob.regress_downscale(
             observed,
-            method=method,
-            cv=int(cv) if cv.isdecimal() else cv,
+            method=method.lower(),
+            cv=int(cv) if cv.isdecimal() else cv.lower(),
+            predictors=others,
             neighbourhood=neighbourhood,
             modes=counts,
-            spread=spread,
+            spread=spread.lower(),
             rainfall=rainfall,
         )
         each = each.squeeze("lead") if each.sizes.get("lead") == 1 else each
         bar.update()
-        forecast = each.prob.mme_combine(combine, weights=shares)
+        forecast = (
+            each.prob.mme_combine(combine.lower(), weights=shares) if "model" in each.dims else each
+        )
         bar.update()
+    each = None if each is forecast else each
     write_outputs(forecast, outputs, models=each, baseline=years, maps=maps, report=report)
 
 
-def _in_season(cube: xr.DataArray, season: str, year: str | None, flag: str) -> xr.DataArray:
+def _open_models(
+    entries: list[str], options: list[str] | None, weights: dict[str, float] | None
+) -> xr.DataArray:
+    paths, keywords = arguments.model_paths(entries), arguments.reader_options(options)
+    with settled_by("--model-option"):
+        hindcasts = xcp.open_models(paths, **keywords)
+    names = hindcasts["model"].values.tolist()
+    if weights and set(weights) != set(names):
+        raise InputError(f"--weights must name just these models: {', '.join(names)}.")
+    return hindcasts
+
+
+def _as_declared(observed: xr.DataArray, rainfall: bool | None) -> xr.DataArray:
+    """Named as rainfall, so that months are summed and the maps have rain's colours."""
+    from xclimprob.cube.quantities import is_rainfall
+
+    if rainfall and not is_rainfall(observed):
+        return observed.rename("rainfall").assign_attrs(long_name="rainfall")
+    return observed
+
+
+def _in_season(
+    hindcasts: xr.DataArray | None, observed: xr.DataArray, season: str, year: str | None
+) -> tuple[xr.DataArray | None, xr.DataArray]:
+    from xclimprob.cube.calendars import months_of
+    from xclimprob.cube.matching import in_observed_season
+
+    observed = _season_of(observed, season, year, f"--obs with --season {season}")
+    if hindcasts is None:
+        return None, observed
+    if (months_of(hindcasts) or 1) > 1:
+        # Models that average a longer or shorter window serve, as they do without --season.
+        hindcasts = in_observed_season(hindcasts, observed)
+    return _season_of(hindcasts, season, year, f"--models with --season {season}"), observed
+
+
+def _season_of(cube: xr.DataArray, season: str, year: str | None, given: str) -> xr.DataArray:
     try:
         return cube.prob.season(season, year=year)
     except InputError as error:
         cause = re.sub(r"year='(\w+)'", r"--year \1", str(error))
-        raise InputError(f"{flag} with --season {season}: {cause}") from error
+        raise InputError(f"{given}: {cause}") from error
+
+
+def _predictor(
+    entry: str, options: list[str] | None, hindcasts: xr.DataArray | None, observed: xr.DataArray
+) -> xr.DataArray:
+    """A model's forecasts of the same targets, or the named months of a record before each."""
+    from xclimprob.cube.calendars import is_years, season_label
+    from xclimprob.cube.matching import in_observed_season
+
+    (months, paths), keywords = arguments.named_paths(entry), arguments.reader_options(options)
+    with settled_by("--predictor-option"):
+        (cube,) = loaded(xcp.open_cube(paths, **keywords))
+    if not months:
+        if "lead" not in cube.coords and "time" in cube.coords and not is_years(cube["time"]):
+            # Its values for the target itself would not be known in time.
+            raise InputError(
+                f"--predictor {entry} has no start or lead, so it looks observed. Name the "
+                f"earlier months to use, as in --predictor Apr={entry}."
+            )
+        return in_observed_season(cube, observed)
+    targets = observed if hindcasts is None else in_observed_season(hindcasts, observed)
+    if not (target := season_label(targets) if targets.sizes["time"] > 1 else ""):
+        raise InputError(f"--predictor {entry} needs one target season. Give it with --season.")
+    return _season_of(cube, months, None, f"--predictor {entry}").prob.as_predictor(target)

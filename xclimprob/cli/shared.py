@@ -64,10 +64,12 @@ class Command(TyperCommand):
     """Lets ``--models a.nc b.nc`` take several values, as a shell's ``*.nc`` gives them."""
 
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
+        # Where a command's own file comes last, an option before it takes one value.
         positional = any(option.param_type_name == "argument" for option in self.params)
+        file_last = positional and bool(args) and args[0].startswith("-")
         several = {name for option in self.params if option.multiple for name in option.opts}
         spread: list[str] = []
         for word in args:
             continues = len(spread) > 1 and spread[-2] in several and not word.startswith("-")
-            spread += [spread[-2], word] if continues and not positional else [word]
+            spread += [spread[-2], word] if continues and not file_last else [word]
         return super().parse_args(ctx, spread)

@@ -34,29 +34,27 @@ def _figure(value: float, units: str | None) -> str:
     return f"{value:.3g}" if units not in (None, "1") and abs(value) < 0.1 else f"{value:.3f}"
 
 
-def print_verdict(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> None:
-    """Skill and coverage on the left-out years, and how many places are flagged."""
-    from xclimprob.kernels.regression import OUTSIDE_RANGE
+def print_verdict(
+    forecast: xr.Dataset, models: xr.Dataset | None, baseline: tuple[int, int] | None
+) -> None:
+    """What was forecast, skill and coverage on the left-out years, and any cautions."""
+    from xclimprob.plot.cautions import cautions
+    from xclimprob.plot.labels import latest, subject
 
     skill = forecast.prob.skill(scores=["rpss", "crpss"], baseline=baseline)
     coverage = forecast.prob.calibration(scores="coverage", levels=0.9)["coverage"]
-    figures = skill.assign(coverage=coverage.squeeze("nominal", drop=True)).compute()
-    rows = {
-        "Tercile skill (RPSS)": _each(figures["rpss"], "{:+.3f}"),
-        "Distribution skill (CRPSS)": _each(figures["crpss"], "{:+.3f}"),
-        "90 % intervals held": _each(100 * figures["coverage"], "{:.1f} %"),
-    }
-    if "flag" in forecast:
-        flags = forecast["flag"].isel(time=-1).fillna(0).astype(int)
-        if outside := int(((flags & OUTSIDE_RANGE) > 0).sum()):
-            rows["Take care"] = f"at {outside:,} places a model is far outside its hindcasts' range"
+    figures = skill.assign(coverage=100 * coverage.squeeze("nominal", drop=True)).compute()
+    now = latest(forecast)
+    rows = {"Forecast": subject(now)}
+    if "lead" in figures.dims:
+        rows["At lead"] = _each(figures["lead"], "{:>6}")
+    rows["Tercile skill (RPSS)"] = _each(figures["rpss"], "{:+.3f}")
+    rows["Distribution skill (CRPSS)"] = _each(figures["crpss"], "{:+.3f}")
+    rows["90 % intervals held"] = _each(figures["coverage"], "{:.1f} %")
     print_rows(rows)
+    for caution in cautions(now, models):
+        print_rows({"Take care": caution})
 
 
 def _each(figure: xr.DataArray, spelling: str) -> str:
-    if "lead" not in figure.dims:
-        return ", ".join(map(spelling.format, figure.values.ravel()))
-    return ", ".join(
-        f"{_each(one, spelling)} at lead {one['lead'].item()}"
-        for one in figure.transpose("lead", ...)
-    )
+    return "  ".join(map(spelling.format, figure.values.ravel()))

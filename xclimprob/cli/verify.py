@@ -6,8 +6,8 @@ from typing import Annotated
 import xarray as xr
 from typer import Argument, Option
 
-from xclimprob.cli.arguments import period
-from xclimprob.cli.inputs import Baseline, ObsOptions, is_small, open_observations, open_result
+from xclimprob.cli.arguments import items, period
+from xclimprob.cli.inputs import Baseline, ObsOptions, Options, loaded, open_any, open_observations
 from xclimprob.cli.summary import print_rows, print_scores
 from xclimprob.errors import InputError
 
@@ -28,22 +28,18 @@ def verify(
     by_place: Annotated[
         bool, Option("--by-place", help="Save each place's scores, not their area mean.")
     ] = False,
-    option: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="How to read the forecast.")
-    ] = None,
+    option: Options = None,
     obs_option: ObsOptions = None,
 ) -> None:
     """Print a forecast's skill, and how often its intervals held."""
     years = period(baseline) if baseline else None
     if by_place and out is None:
         raise InputError("--by-place needs --out, such as --out scores.nc.")
-    subject = open_result(forecast, option)
+    subject = open_any([forecast], option)
     if obs is None and (isinstance(subject, xr.DataArray) or "observed" not in subject):
         raise InputError(f"{forecast} carries no observations. Give them with --obs.")
-    observed = open_observations(obs, obs_option) if obs else None
-    if is_small(subject, *([] if observed is None else [observed])):
-        subject, observed = subject.compute(), None if observed is None else observed.compute()
-    names = [name.strip().lower() for text in scores or [] for name in text.split(",")]
+    subject, observed = loaded(subject, open_observations(obs, obs_option) if obs else None)
+    names = [name.lower() for name in items(scores)]
 
     def scored(dim: str | None) -> xr.Dataset:
         found = subject.prob.skill(observed, scores=names or None, dim=dim, baseline=years)

@@ -5,7 +5,13 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
+from xclimprob.errors import InputError
+
 _LAST_OBSERVED_YEAR = 2020
+_QUANTITIES = {
+    "temperature": ("tas", "air temperature", "degC"),
+    "rainfall": ("pr", "rainfall", "mm"),
+}
 
 
 def seasonal(
@@ -45,6 +51,10 @@ def seasonal(
     models, obs
         Along ``model, member, time, lat, lon`` and ``time, lat, lon``.
     """
+    if quantity not in _QUANTITIES or not abs(correlation) <= 1:
+        raise InputError(
+            'The tutorial has "temperature" and "rainfall", with a correlation up to 1.'
+        )
     rng = np.random.default_rng(seed)
     times = years + real_time
     signal, weather, *errors = _smooth_noise(rng, (models + 2, times, *shape), smoothness)
@@ -64,10 +74,7 @@ def seasonal(
         "lat": ("lat", np.linspace(5, 35, shape[0]), {"units": "degrees_north"}),
         "lon": ("lon", np.linspace(60, 100, shape[1]), {"units": "degrees_east"}),
     }
-    name, long_name, units = {
-        "temperature": ("tas", "air temperature", "degC"),
-        "rainfall": ("pr", "rainfall", "mm"),
-    }[quantity]
+    name, long_name, units = _QUANTITIES[quantity]
     hindcasts = xr.DataArray(
         runs,
         dims=("model", "member", "time", "lat", "lon"),
