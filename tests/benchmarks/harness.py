@@ -8,6 +8,8 @@ import tracemalloc
 import dask
 from threadpoolctl import threadpool_limits
 
+from xclimprob.cube.buffers import release_idle
+
 
 @contextlib.contextmanager
 def threads(count):
@@ -35,6 +37,7 @@ def seconds(call, *, repeats=3, warm=True, cores=1):
 
 def extra_bytes(call):
     """Peak memory that ``call()`` allocates through Python and numpy, its result included."""
+    release_idle()
     tracemalloc.start()
     try:
         call()

@@ -19,6 +19,7 @@ _DECLARED = ("file_missing_value", "fmissing_value", "missing", "fill_value", "F
 _VAST_UNITS = re.compile(r"\b(J|joules?|W|k?m\W*[23]|k?g|mol\w*)\b(?!.*(-[123]|/))|^J\b|\bm\W*-3")
 # Beyond any rain or temperature: over three times the wettest year on record, in millimetres.
 _MOST_WEATHER = 9e4
+_SCAN_CELLS = 2**17
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Fills:
         suspects, limited = sorted(self.sentinels, key=abs), False
         # Masking the outermost code usually takes the others out of range, sparing their scans.
         while values.size:
-            low, high = (float(end.reduce(values, None)) for end in (np.fmin, np.fmax))
+            low, high = _range_of(values)
             slack = 1e-6 * min(max(-low, high), self.limit)
             suspects = [code for code in suspects if low - slack <= code <= high + slack]
             if not limited and max(-low, high) >= self.limit:
@@ -48,6 +49,13 @@ class Fills:
             if absurd.any():
                 values = np.where(absurd, np.result_type(values, np.float32).type(np.nan), values)
         return values
+
+
+def _range_of(values: np.ndarray) -> tuple[float, float]:
+    """Piece by piece, so that the second pass finds the values in the cache."""
+    pieces = np.nditer(values, ["external_loop", "buffered"], buffersize=_SCAN_CELLS)
+    lows, highs = zip(*((np.fmin.reduce(p), np.fmax.reduce(p)) for p in pieces), strict=True)
+    return float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs))
 
 
 def fills_of(array: xr.DataArray, extra: tuple[float, ...] = ()) -> Fills:

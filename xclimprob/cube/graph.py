@@ -1,5 +1,6 @@
 """The dask graph of a kernel: one task for each block, however many outputs it has."""
 
+import functools
 import importlib
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -9,6 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.buffers import recycled
+from xclimprob.cube.sources import Window
 from xclimprob.cube.tiles import Layout, run_tiles
 
 Chunks = dict[Hashable, tuple[int, ...]]
@@ -159,15 +162,34 @@ def _run_block(*blocks: Any, job: _Job, **computed: Any) -> tuple[np.ndarray, ..
     kernel = getattr(importlib.import_module(job.module), job.name)
     arguments = tuple(computed.get(f"argument{i}", a) for i, a in enumerate(job.arguments))
     arrays = [_gathered(block, *source) for block, source in zip(blocks, job.sources, strict=True)]
-    return tuple(run_tiles(kernel, job.layout, arguments, arrays, threads=1))
+    run = functools.partial(run_tiles, kernel, job.layout, arguments, threads=1)
+    if isinstance(arrays[0], Window):
+        return _run_window(run, job.layout, arrays[0])
+    return tuple(run(arrays))
 
 
-def _gathered(block: Any, output: int | None, axes: tuple[int, ...]) -> np.ndarray:
+def _run_window(run: Callable[..., Any], layout: Layout, window: Window) -> tuple[np.ndarray, ...]:
+    loop = [layout.dims[0].index(dim) for dim in layout.loop]
+    results = layout.empty_outputs(tuple(window.shape[axis] for axis in loop))
+    for within, piece in window.pieces():
+        for result, part in zip(results, run([piece]), strict=True):
+            result[..., *(within[axis] for axis in loop)] = part
+        del piece  # so that the next can have its memory
+    return tuple(results)
+
+
+def _gathered(block: Any, output: int | None, axes: tuple[int, ...]) -> Any:
     """Join the pieces that dask nests along ``axes``, taking one ``output`` of each if given."""
+    if isinstance(block, Window):
+        return block
     if not axes:
         return np.asarray(block if output is None else block[output])
     pieces = [_gathered(piece, output, axes[1:]) for piece in block]
-    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axes[0])
+    if len(pieces) == 1:
+        return pieces[0]
+    shape = list(pieces[0].shape)
+    shape[axes[0]] = sum(piece.shape[axes[0]] for piece in pieces)
+    return np.concatenate(pieces, axes[0], out=recycled(tuple(shape), np.result_type(*pieces)))
 
 
 def _pick(results: tuple[np.ndarray, ...], at: int) -> np.ndarray:

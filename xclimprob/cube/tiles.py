@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.cube.buffers import recycled
+
 _TILE_BYTES = 2 * 2**20
 # Kernels on lanes keep their own working set small, so larger tiles only save calls.
 _LANE_TILE_BYTES = 8 * 2**20
@@ -36,6 +38,10 @@ class Layout:
         """Bytes written per cell."""
         pairs = zip(self.out_shapes, self.out_dtypes, strict=True)
         return sum(math.prod(shape) * dtype.itemsize for shape, dtype in pairs)
+
+    def empty_outputs(self, loop: tuple[int, ...]) -> list[np.ndarray]:
+        pairs = zip(self.out_shapes, self.out_dtypes, strict=True)
+        return [recycled((*core, *loop), dtype) for core, dtype in pairs]
 
 
 def thread_count() -> int:
@@ -86,10 +92,7 @@ def _run_views(
     shape: tuple[int, ...],
     threads: int,
 ) -> list[np.ndarray]:
-    results = [
-        np.empty((*core, *shape), dtype)
-        for core, dtype in zip(layout.out_shapes, layout.out_dtypes, strict=True)
-    ]
+    results = layout.empty_outputs(shape)
     if 0 in shape:
         return results
 
@@ -103,15 +106,14 @@ def _run_views(
             )
         ]
         targets = [result[tile] for result in results]
+        in_place = [target.flags.c_contiguous and width == cells for target in targets]
         buffers = [
-            target.reshape(*core, cells)
-            if target.flags.c_contiguous and width == cells
-            else np.empty((*core, width), target.dtype)
-            for target, core in zip(targets, layout.out_shapes, strict=True)
+            target.reshape(*core, cells) if direct else recycled((*core, width), target.dtype)
+            for target, core, direct in zip(targets, layout.out_shapes, in_place, strict=True)
         ]
         kernel(*sources, *buffers, *arguments)
-        for target, buffer in zip(targets, buffers, strict=True):
-            if buffer.base is None:
+        for target, buffer, direct in zip(targets, buffers, in_place, strict=True):
+            if not direct:
                 target[...] = buffer[..., :cells].reshape(target.shape)
 
     cell_bytes = layout.output_bytes + sum(view.nbytes for view in views) // math.prod(shape)
@@ -168,7 +170,7 @@ def _as_input(
     if not (
         usable and (tile.flags.c_contiguous or (strided and tile.strides[-1] == tile.itemsize))
     ):
-        copy = np.empty((*core, width), dtype)
+        copy = recycled((*core, width), dtype)
         copy[..., :cells].reshape(tile.shape)[...] = tile
         copy[..., cells:] = 0
         tile = copy

@@ -27,6 +27,8 @@ from xclimprob.io.pieces import Piece
 
 # A read of less than this spends most of its time reopening the file.
 _READ_BYTES = 4 * 2**20
+# Disks are slow to serve shorter stretches.
+_STRETCH_BYTES = 16 * 2**10
 _STALE_ATTRS = (
     *("pointwidth", "file_missing_value", "fmissing_value", "defaultvalue", "expires", "colormap"),
     *("vmin", "vmax", "valid_min", "valid_max", "valid_range", "actual_range", "grid_mapping"),
@@ -104,9 +106,8 @@ def _cube(
     for name in AXIS_ATTRS.keys() & coords.keys():
         coords[name].attrs = dict(AXIS_ATTRS[name])
     dtype = np.result_type(*(piece.array.dtype for piece in pieces), np.float32).newbyteorder("=")
-    mosaic = Mosaic(
-        sorted(tiles, key=lambda t: t.backup), tuple(sizes), tuple(sizes.values()), dtype
-    )
+    ordered, direct = sorted(tiles, key=lambda t: t.backup), all(p.direct for p in pieces)
+    mosaic = Mosaic(ordered, tuple(sizes), tuple(sizes.values()), dtype, direct)
     data = mosaic[()] if all(piece.in_memory for piece in pieces) else _lazy(mosaic, pieces)
     attrs = {
         key: value
@@ -179,7 +180,6 @@ def _auxiliary_coords(
 
 
 def _lazy(mosaic: Mosaic, pieces: Sequence[Piece]) -> object:
-    import dask.array as da
     from dask.base import tokenize
 
     sizes = dict(zip(mosaic.dims, mosaic.shape, strict=True))
@@ -198,8 +198,7 @@ def _lazy(mosaic: Mosaic, pieces: Sequence[Piece]) -> object:
         for array in (t.steps, t.rows, t.columns, t.scale, *t.maps.values())
     ]
     name = f"open-{tokenize(repr((described, sizes, chunks)), b''.join(arrays))}"
-    meta = np.empty((0,) * mosaic.ndim, mosaic.dtype)
-    return da.from_array(mosaic, chunks, name=name, fancy=False, meta=meta, inline_array=False)
+    return mosaic.lazy(name, chunks)
 
 
 def _stamp(source: str) -> tuple:
@@ -220,6 +219,10 @@ def _granule(piece: Piece) -> dict[Hashable, int]:
         granule[piece.place[1]] = sizes[piece.place[1]]
     if piece.place:
         rows, unit = piece.place[0], stored.get(piece.place[0], 1)
-        row_bytes = piece.array.size // sizes[rows] * piece.array.dtype.itemsize
-        granule[rows] = min(sizes[rows], unit * math.ceil(_READ_BYTES / (unit * row_bytes)))
+        if piece.direct:
+            least, row = _STRETCH_BYTES, math.prod(piece.array.shape[list(sizes).index(rows) + 1 :])
+        else:
+            least, row = _READ_BYTES, piece.array.size // sizes[rows]
+        units = math.ceil(least / (unit * row * piece.array.dtype.itemsize))
+        granule[rows] = min(sizes[rows], unit * units)
     return granule

@@ -10,6 +10,7 @@ from typing import Any
 import xarray as xr
 
 from xclimprob.errors import InputError, require
+from xclimprob.io.uncompressed import Store
 
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zmetadata")
 _PICKLE = re.compile(r'"(id|name)": "(numcodecs\.)?pickle"')
@@ -90,7 +91,7 @@ def open_releasable(
                 _refuse_pickles(Path(source))
                 dataset = xr.open_dataset(source, engine="zarr", **_LAZY)
             else:
-                store = xr.backends.NetCDF4DataStore.open(source)
+                store = Store.open(source)
                 dataset = xr.open_dataset(store, engine="store", **_LAZY)
                 release = None if is_url(source) else store.close
             if kind in ("classic", "cdf5"):

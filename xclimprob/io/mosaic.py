@@ -1,14 +1,17 @@
 """An array that reads any block of a cube from the files that hold it, and NaN where none does."""
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.buffers import recycled
 from xclimprob.cube.fills import Fills
+from xclimprob.cube.sources import Source
 from xclimprob.errors import InputError
 
 CHUNK_BYTES = 48 * 2**20
@@ -41,8 +44,17 @@ class Tile:
         """Which steps have values in a box."""
         time, lead = box["time"], box["lead"]
         hit = (self.rows >= time.start) & (self.rows < time.stop)
-        hit &= (self.columns >= lead.start) & (self.columns < lead.stop)
-        return hit & (hit.any() and all(p[box[dim]].max() >= 0 for dim, p in self.maps.items()))
+        return hit & (self.columns >= lead.start) & (self.columns < lead.stop)
+
+    def extent(self) -> dict[Hashable, tuple[int, int]]:
+        """The first and last of the cube's positions that the file has values for."""
+        held = {dim: np.flatnonzero(positions >= 0) for dim, positions in self.maps.items()}
+        held |= {"time": self.rows, "lead": self.columns}
+        return {dim: (at.min(), at.max()) if at.size else (-1, -1) for dim, at in held.items()}
+
+    def touches(self, box: Mapping[Hashable, slice]) -> bool:
+        held = (positions[box[dim]].max() >= 0 for dim, positions in self.maps.items())
+        return bool(self.inside(box).any()) and all(held)
 
     def whole(self, box: Mapping[Hashable, slice]) -> np.ndarray | None:
         """All of a box, shaped ``(time, lead, *maps)``, if this file holds all of it."""
@@ -60,19 +72,18 @@ class Tile:
         hit = self.inside(box)
         rows, columns = self.rows - box["time"].start, self.columns - box["lead"].start
         wanted = {dim: positions[box[dim]] for dim, positions in self.maps.items()}
-        places = [np.flatnonzero(positions >= 0) for positions in wanted.values()]
-        values = self._values(self.steps[hit], {d: p[p >= 0] for d, p in wanted.items()})
+        places = [(positions >= 0).nonzero()[0] for positions in wanted.values()]
+        held = {dim: p[place] for (dim, p), place in zip(wanted.items(), places, strict=True)}
+        values = self._values(self.steps[hit], held)
         where: tuple = tuple(_as_slice(place) for place in places)
         if not all(isinstance(index, slice) for index in where):
             where = np.ix_(*places)
-        elif not self.backup and np.ptp(columns[hit]) == 0:
+        elif not self.backup and len(set(columns[hit].tolist())) == 1:
             out[:, columns[hit][0]][(_as_slice(rows[hit]), *where)] = values
             return
         for row, column, step in zip(rows[hit], columns[hit], values, strict=True):
-            held = out[row, column, ...]
-            held[where] = (
-                np.where(np.isnan(held[where]), step, held[where]) if self.backup else step
-            )
+            old = out[row, column, ...]
+            old[where] = np.where(np.isnan(old[where]), step, old[where]) if self.backup else step
 
     def _values(self, steps: np.ndarray, wanted: Mapping[Hashable, np.ndarray]) -> np.ndarray:
         if self.previous is None:
@@ -102,7 +113,7 @@ class Tile:
             if dim in sizes:
                 requests[dim], picks[dim] = _request(positions)
         try:
-            block = self.variable.isel(requests).compute()
+            values = self.variable[tuple(requests[dim] for dim in sizes)].values
         except (OSError, RuntimeError) as error:
             raise InputError(
                 f"{self.source}: cannot read the values ({error}). The file is damaged, or was "
@@ -110,7 +121,7 @@ class Tile:
             ) from error
         if self.release is not None:
             self.release()
-        values = block.transpose(*requests).values
+        values = values.transpose(self.variable.get_axis_num(list(requests)))
         values = values[
             (*(slice(None) if dim in sizes else None for dim in (*temporal, *wanted)), ...)
         ]
@@ -127,33 +138,40 @@ class Tile:
 
 def _request(positions: np.ndarray) -> tuple[slice | np.ndarray, np.ndarray]:
     """What to ask a file for, and where in its answer each position is."""
-    unique, where = np.unique(positions, return_inverse=True)
-    if unique[-1] - unique[0] < 2 * unique.size:
-        return slice(unique[0], unique[-1] + 1), positions - unique[0]
-    return unique, where
+    low, high = int(positions.min()), int(positions.max())
+    # Reading through small gaps is quicker than asking for each position.
+    if high - low < 2 * np.count_nonzero(np.bincount(positions - low)):
+        return slice(low, high + 1), positions - low
+    return np.unique(positions, return_inverse=True)
 
 
 def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
     """A slice if the positions are evenly spaced, which spares a copy."""
-    step = int(positions[1] - positions[0]) if positions.size > 1 else 1
-    if step == 0 or (np.diff(positions) != step).any():
+    first, last = int(positions[0]), int(positions[-1])
+    step = int(positions[1]) - first if positions.size > 1 else 1
+    if step == 0 or (positions.size > 2 and (positions[1:] - positions[:-1] != step).any()):
         return positions
-    stop = int(positions[-1]) + step
-    return slice(int(positions[0]), stop if stop >= 0 else None, step)
+    return slice(first, last + step if last + step >= 0 else None, step)
 
 
 @dataclass(frozen=True)
-class Mosaic:
+class Mosaic(Source):
     """A cube's values, for dask to slice. It may lack the dimensions ``time`` and ``lead``."""
 
     tiles: Sequence[Tile]
     dims: tuple[Hashable, ...]
     shape: tuple[int, ...]
     dtype: np.dtype
+    direct: bool
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
+    def thinned(self, strides: Sequence[slice]) -> "Mosaic | None":
+        along = dict(zip(self.dims, strides, strict=True))
+        tiles = [
+            replace(tile, maps={dim: positions[along[dim]] for dim, positions in tile.maps.items()})
+            for tile in self.tiles
+        ]
+        shape = tuple(len(range(size)[s]) for size, s in zip(self.shape, strides, strict=True))
+        return replace(self, tiles=tiles, shape=shape) if self.direct else None
 
     def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray:
         keys = (*key, *[slice(None)] * (self.ndim - len(key)))
@@ -167,18 +185,30 @@ class Mosaic:
         box |= dict.fromkeys(absent, slice(0, 1))
         axes = [*absent, *self.dims]
         order = [axes.index(dim) for dim in dict.fromkeys(("time", "lead", *self.dims))]
-        tiles = [tile for tile in self.tiles if tile.inside(box).any()]
+        tiles = self._touching(box)
         # The file's own buffer serves, without a copy, where one file holds everything.
         values = tiles[0].whole(box) if len(tiles) == 1 else None
         if values is None:
             shape = [box[dim].stop - box[dim].start for dim in axes]
-            values = np.full(shape, np.nan, self.dtype).transpose(order)
+            values = recycled(tuple(shape), self.dtype).transpose(order)
+            values[...] = np.nan
             for tile in tiles:
                 tile.fill(values, box)
         out = values.transpose(np.argsort(order)).squeeze(tuple(range(len(absent))))
         out = out.astype(self.dtype, copy=False)
         out = out if out.flags.writeable else out.copy()
         return out[(*(slice(None, None, k.step) if isinstance(k, slice) else 0 for k in keys), ...)]
+
+    def _touching(self, box: Mapping[Hashable, slice]) -> list[Tile]:
+        if len(self.tiles) == 1:
+            return [tile for tile in self.tiles if tile.touches(box)]
+        starts, stops = np.array([(box[dim].start, box[dim].stop) for dim in self.dims]).T
+        near = ((self._extents[..., 0] < stops) & (self._extents[..., 1] >= starts)).all(axis=1)
+        return [self.tiles[i] for i in np.flatnonzero(near) if self.tiles[i].touches(box)]
+
+    @functools.cached_property
+    def _extents(self) -> np.ndarray:
+        return np.array([[own[dim] for dim in self.dims] for own in map(Tile.extent, self.tiles)])
 
 
 def choose_chunks(

@@ -22,7 +22,8 @@ class Piece:
     """``array`` has standard names and no temporal coordinates; ``timing`` replaces those.
 
     ``previous`` gives, for accumulated values, the flat temporal position to subtract, or -1.
-    A ``backup`` fills only what other pieces leave missing. ``granule`` is the disk chunk.
+    A ``backup`` fills only what other pieces leave missing. ``granule`` is the disk chunk, which
+    does not matter if the bytes are read ``direct``.
     """
 
     source: str
@@ -32,6 +33,7 @@ class Piece:
     fills: Fills
     in_memory: bool = False
     granule: Mapping[Hashable, int] = field(default_factory=dict)
+    direct: bool = False
     scale: Any = 1.0
     offset: float = 0.0
     previous: np.ndarray | None = None
@@ -68,7 +70,8 @@ def piece_of(
         raise InputError(
             f"The variable {array.name!r} holds no numbers; its shape is {array.shape}"
         )
-    stored = array.encoding.get("preferred_chunks", {})
+    direct = array.encoding.get("direct", False)
+    stored = {} if direct else array.encoding.get("preferred_chunks", {})
     granule = [stored.get(dim) for dim, size in array.sizes.items() if size > 1]
     array = name_roles(array, roles)
     timing = timing_of(array, temporal_roles(roles))
@@ -86,7 +89,8 @@ def piece_of(
     kept = (*temporal, *place, *_KEPT_WHEN_SINGLE)
     if single := [dim for dim, size in array.sizes.items() if size == 1 and dim not in kept]:
         array = array.squeeze(single)
-    piece = Piece(source, array, timing, place, fills_of(array, missing), kind == "text", sizes)
+    fills = fills_of(array, missing)
+    piece = Piece(source, array, timing, place, fills, kind == "text", sizes, direct)
     return _without_copied_leads(piece)
 
 

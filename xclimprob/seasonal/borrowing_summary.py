@@ -5,7 +5,7 @@ coordinates, which ``where`` and arithmetic do not broadcast over the place.
 """
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -33,12 +33,16 @@ ARRAYS = {
 POINTS = ("neighbour_north", "neighbour_east", "neighbour_area")
 
 Points = tuple[np.ndarray, np.ndarray, np.ndarray]
+MeanAt = Callable[[dict[Hashable, slice]], xr.DataArray]
 
 
-def summarise(field: xr.DataArray, training: xr.Dataset) -> dict[str, xr.Variable]:
+def summarise(
+    field: xr.DataArray, training: xr.Dataset, mean_at: MeanAt | None = None
+) -> dict[str, xr.Variable]:
     """Summarise ensemble means on their own place, along ``hindcast_time``, and the training data.
 
-    A single series has no neighbours and no field, and so no summary.
+    ``mean_at`` makes the field afresh from the members, at only some places. A single series has
+    no neighbours and no field, and so no summary.
     """
     hindcast, observed = training["hindcast"], training["training_observed"]
     source, place = place_of(field), place_of(observed)
@@ -46,10 +50,7 @@ def summarise(field: xr.DataArray, training: xr.Dataset) -> dict[str, xr.Variabl
         return {}
     located = all(p.lat is not None and p.lon is not None for p in (place, source) if p.dims)
     points, field_points = _points(observed, place, located), _points(field, source, located)
-    samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
-    if hindcast.chunks is not None and max(field.nbytes, hindcast.nbytes) > _HELD_BYTES:
-        samples = _read_again(samples)
-    field, hindcast, observed = samples
+    field, hindcast, observed = _samples(field, hindcast, observed, mean_at)
     if not source.dims:
         # An index is all in the local predictor already.
         field = xr.full_like(field, np.nan)
@@ -105,6 +106,20 @@ def _strides(array: xr.DataArray, place: Place) -> dict[Hashable, slice]:
         falling = dim in array.indexes and array.indexes[dim].is_monotonic_decreasing
         strides[dim] = slice((spare + falling) // 2, None, step)
     return strides
+
+
+def _samples(
+    field: xr.DataArray, hindcast: xr.DataArray, observed: xr.DataArray, mean_at: MeanAt | None
+) -> list[xr.DataArray]:
+    samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
+    if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= _HELD_BYTES:
+        return samples
+    if mean_at is not None:
+        sparse = mean_at(_strides(field, place_of(field)))
+        samples[0] = _sampled(sparse, sparse)
+        if place_of(field).dims and hindcast.data.name == getattr(field.data, "name", None):
+            samples[1] = samples[0]
+    return _read_again(samples)
 
 
 def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:

@@ -1,7 +1,7 @@
 """How a forecast carries its predictors, so that later steps can refit from it alone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import xarray as xr
 
@@ -10,9 +10,16 @@ from xclimprob.cube.folds import folds_of
 from xclimprob.cube.places import area_weights, place_of
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.regrid import regrid
+from xclimprob.cube.sources import thinned
 from xclimprob.seasonal.borrowing import borrows
 from xclimprob.seasonal.borrowing_summary import summarise
-from xclimprob.seasonal.training import Variables, ensemble_statistics, renamed_time, rooted
+from xclimprob.seasonal.training import (
+    Variables,
+    ensemble_mean,
+    ensemble_statistics,
+    renamed_time,
+    rooted,
+)
 
 _LONG_NAMES = {
     "predictor_mean": "ensemble mean of the predictor",
@@ -54,8 +61,13 @@ def with_local_predictors(
         training.variables["predictor_mean"].attrs["long_name"] += ", to the power 1/4 if an amount"
     if not borrows(training):
         return training
+
+    def mean_at(strides: dict[Hashable, slice]) -> xr.DataArray:
+        mean = ensemble_mean(thinned(cube, strides))
+        return renamed_time(rooted(mean, mean)[0] if rain else mean, "hindcast_time")
+
     field = renamed_time(own["predictor_mean"], "hindcast_time")
-    return training.assign_coords(summarise(field, training))
+    return training.assign_coords(summarise(field, training, mean_at))
 
 
 def with_fields(

@@ -12,7 +12,8 @@ from xclimprob.cube.bundles import extended
 from xclimprob.cube.calendars import month_numbers
 from xclimprob.cube.fills import fills_of
 from xclimprob.cube.folds import FORWARD, Folds, folds_of
-from xclimprob.cube.graph import halved_to_fit, rechunked
+from xclimprob.cube.graph import Chunks, halved_to_fit, rechunked
+from xclimprob.cube.sources import in_windows
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT
@@ -25,6 +26,8 @@ Variables = dict[str, xr.DataArray]
 # Predictors may come in any units, so only values that are absurd in all of them are fills.
 _LEAST_FILL = 1e14
 _LONG_ROW = 1024  # cells
+# Fewer tasks than this would leave workers idle.
+_FEWEST_WINDOWS = 16
 _SOURCE = "time_taken_from"
 # A fit holds about this many arrays the size of the ensemble mean, its results included.
 _ARRAYS_IN_A_FIT = 6.5
@@ -100,11 +103,21 @@ def ensemble_mean(cube: xr.DataArray) -> xr.DataArray:
 def member_statistics(cube: xr.DataArray) -> list[xr.DataArray]:
     """Mean, variance and number of the members, which are read once."""
     dtype = working_dtype(cube)
-    rows = _separate_rows(cube)
-    members = In(cube, ["member", *rows], dtype, strided=True)
+    windows = in_windows(cube, ["model", "time"]) if _suits_windows(cube) else cube
+    rows = _separate_rows(cube) if windows is cube else {}
+    members = In(windows, ["member", *rows], dtype, strided=True)
     outputs = [Out(dtype, rows), Out(dtype, rows), Out(np.int16, rows)]
     limit = max(fills_of(cube).limit, _LEAST_FILL)
     return apply_kernel(moments_by_row, [members], outputs, limit, tile_cells=2**18, lanes=LANES)
+
+
+def _suits_windows(cube: xr.DataArray) -> bool:
+    """Whether the chunks are bands of places, each narrow enough for one fit."""
+    if cube.chunks is None or len(cube.variable.chunksizes["member"]) > 1:
+        return False
+    bands, cell_bytes = _fit_chunks(cube.isel(member=0, drop=True))
+    many = math.prod(map(len, bands.values())) >= _FEWEST_WINDOWS
+    return many and halved_to_fit(bands, cell_bytes) == bands
 
 
 def _separate_rows(cube: xr.DataArray) -> dict[Hashable, int]:
@@ -144,15 +157,20 @@ def _in_fitting_chunks(arrays: list[xr.DataArray]) -> list[xr.DataArray]:
     first = arrays[0]
     if first.chunks is None:
         return arrays
-    own = {d: sizes for d, sizes in first.variable.chunksizes.items() if d not in ("model", "time")}
-    series = first.size // max(1, math.prod(first.sizes[dim] for dim in own))
-    cell_bytes = _ARRAYS_IN_A_FIT * series * first.dtype.itemsize
+    own, cell_bytes = _fit_chunks(first)
     if halved_to_fit(own, cell_bytes) == own:
         return arrays
     # Workers that regroup the data also hold what waits for them, so leave room.
     chunks = halved_to_fit(own, 3 * cell_bytes)
     wanted = tuple(chunks.get(dim, -1) for dim in first.dims)
     return [array.copy(data=rechunked(array.data, wanted)) for array in arrays]
+
+
+def _fit_chunks(mean: xr.DataArray) -> tuple[Chunks, float]:
+    """The chunks along all but models and years, and the bytes that a fit holds for each cell."""
+    own = {d: sizes for d, sizes in mean.variable.chunksizes.items() if d not in ("model", "time")}
+    series = mean.size // max(1, math.prod(mean.sizes[dim] for dim in own))
+    return own, _ARRAYS_IN_A_FIT * series * mean.dtype.itemsize
 
 
 def _require_enough_years(folds: Folds) -> None:

@@ -1,0 +1,96 @@
+"""Dask arrays that come straight from files, which can be read in other ways than chunk by chunk."""
+
+import abc
+import functools
+import itertools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+Chunks = tuple[tuple[int, ...], ...]
+
+
+class Source(abc.ABC):
+    """Values on disk, for dask to slice."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @abc.abstractmethod
+    def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray: ...
+
+    @abc.abstractmethod
+    def thinned(self, strides: Sequence[slice]) -> "Source | None":
+        """Only some places, if reading those is cheaper than reading all."""
+
+    def lazy(self, name: str, chunks: Any, **options: Any) -> Any:
+        import dask.array as da
+
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        return da.from_array(self, chunks, name, fancy=False, meta=meta, **options)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A block that is not read yet, and is too large to read at once."""
+
+    source: Source
+    key: tuple[slice, ...]
+    chunks: Chunks
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(span.stop - span.start for span in self.key)
+
+    def pieces(self) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
+        """Each of the source's chunks in the window: where it lies in it, and its values."""
+        cuts = []
+        for span, sizes in zip(self.key, self.chunks, strict=True):
+            edges = np.unique(np.cumsum([0, *sizes]).clip(span.start, span.stop)).tolist()
+            cuts.append(list(itertools.starmap(slice, itertools.pairwise(edges))))
+        for piece in itertools.product(*cuts):
+            pairs = zip(piece, self.key, strict=True)
+            within = tuple(slice(p.start - k.start, p.stop - k.start) for p, k in pairs)
+            yield within, self.source[piece]
+
+
+def source_of(array: xr.DataArray) -> Source | None:
+    """What the array reads, unless anything has been done to its values since."""
+    if array.chunks is None:
+        return None
+    layer = array.data.dask.layers.get(key := f"original-{array.data.name}", {})
+    return found if isinstance(found := layer.get(key), Source) else None
+
+
+def in_windows(array: xr.DataArray, whole: Sequence[Hashable]) -> xr.DataArray:
+    """The array in blocks that span these dimensions, as the only input of a reducing kernel.
+
+    One task then reads and reduces many chunks in turn, and their results never travel.
+    """
+    if (source := source_of(array)) is None:
+        return array
+    own = array.variable.chunksizes
+    chunks = tuple(-1 if dim in whole else sizes for dim, sizes in own.items())
+    window = functools.partial(Window, chunks=array.data.chunks)
+    name = f"{'-'.join(map(str, whole))}-windows-{array.data.name}"
+    return array.copy(deep=False, data=source.lazy(name, chunks, getitem=window))
+
+
+def thinned(array: xr.DataArray, strides: Mapping[Hashable, slice]) -> xr.DataArray:
+    """``isel`` of evenly spaced places, which reads only those where the files allow it."""
+    from dask.base import tokenize
+
+    picked, source = array.isel(strides), source_of(array)
+    key = [strides.get(dim, slice(None)) for dim in array.dims]
+    if source is None or (sparse := source.thinned(key)) is None:
+        return picked
+    # About as much is read for a chunk as before.
+    chunks = [max(sizes) for sizes in array.data.chunks]
+    return picked.copy(deep=False, data=sparse.lazy(f"thinned-{tokenize(array.data, key)}", chunks))
