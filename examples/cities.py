@@ -11,6 +11,8 @@ import xarray as xr
 
 import xclimprob as xcp
 
+if len(sys.argv) < 2:
+    sys.exit(__doc__)
 table, output = Path(sys.argv[1]), Path(sys.argv[2] if len(sys.argv) > 2 else ".")
 output.mkdir(parents=True, exist_ok=True)
 

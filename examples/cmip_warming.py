@@ -10,6 +10,8 @@ from pathlib import Path
 
 import xclimprob as xcp
 
+if len(sys.argv) < 3:
+    sys.exit(__doc__)
 runs = xcp.open_cmip(sys.argv[1])
 obs = xcp.open_cube(sys.argv[2], variable="tas_mean").compute()
 output = Path(sys.argv[3] if len(sys.argv) > 3 else ".")

@@ -11,6 +11,9 @@ import numpy as np
 
 import xclimprob as xcp
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
+
 
 def pictures():
     models, obs = xcp.tutorial.seasonal("rainfall", shape=(45, 60), smoothness=6)

@@ -13,6 +13,8 @@ from matplotlib import pyplot
 
 import xclimprob as xcp
 
+if len(sys.argv) < 2:
+    sys.exit(__doc__)
 folder, output = Path(sys.argv[1]), Path(sys.argv[2] if len(sys.argv) > 2 else ".")
 output.mkdir(parents=True, exist_ok=True)
 

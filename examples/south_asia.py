@@ -7,6 +7,8 @@ import sys
 
 import xclimprob as xcp
 
+if len(sys.argv) != 2:
+    sys.exit(__doc__)
 models = xcp.open_models(f"{sys.argv[1]}/C*.PRCP.nc")
 obs = xcp.open_cube(f"{sys.argv[1]}/UCSB.PRCP.nc")
 forecast = models.prob.regress_downscale(obs).prob.mme_combine().compute()

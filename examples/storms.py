@@ -7,6 +7,8 @@ import sys
 
 import xclimprob as xcp
 
+if len(sys.argv) != 4:
+    sys.exit(__doc__)
 path, identifier, issued = sys.argv[1:]
 tracks = xcp.open_tracks(path)
 storm = tracks.sel(storm=identifier)
