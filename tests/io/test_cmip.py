@@ -86,6 +86,30 @@ def test_annual_files_make_whole_years_of_the_rest(tmp_path):
     np.testing.assert_allclose(series(cube, scenario="rcp85", model="B", member=0), expected)
 
 
+@pytest.mark.parametrize(
+    "encoding",
+    [
+        {"zlib": True, "chunksizes": (7, 4, 5)},
+        {"zlib": True, "shuffle": False},
+        {"zlib": True, "fletcher32": True},
+        {"zlib": True, "dtype": "int16", "_FillValue": -9},
+    ],
+)
+def test_compressed_files_equal_the_netcdf_librarys_reading(tmp_path, encoding):
+    expected = []
+    for at, (run, *span) in enumerate(
+        [("historical", "2005", "2014-12"), ("ssp245", "2015", "2029-12")]
+    ):
+        path = write(tmp_path, f"A {run} r1i1p1f1", *span)
+        array = xr.load_dataarray(path)
+        packing = {"scale_factor": 0.5 + at, "add_offset": 24000.0} if "dtype" in encoding else {}
+        array.where(array.lon > 0).to_netcdf(path, encoding={"tas": encoding | packing})
+        expected.append(xr.load_dataarray(path).values)
+    np.testing.assert_array_equal(xcp.open_cmip(tmp_path)[0, 0, 0], np.concatenate(expected))
+    with pytest.raises(InputError, match=r"no NetCDF files or tables at .*typo"):
+        xcp.open_cmip([tmp_path, tmp_path / "typo.nc"])
+
+
 def test_refusals(tmp_path):
     with pytest.raises(InputError, match="no NetCDF files or tables"):
         xcp.open_cmip(tmp_path)

@@ -123,6 +123,8 @@ def season_name(first: int, months: int | None) -> str:
     """ "DJF" for several months from a month number, "Dec" for one."""
     if months is None or months == 1:
         return _NAMES[first % 12][:3].title()
+    if months > 12:
+        return f"{months} months from {season_name(first, 1)}"
     return "".join(_INITIALS[(first + offset) % 12] for offset in range(months))
 
 

@@ -18,7 +18,6 @@ import xarray as xr
 
 from xclimprob.cube.units import canonical
 from xclimprob.errors import require
-from xclimprob.io.deflating import fill_compressed
 
 _CHUNK_BYTES = 4 * 2**20
 _SIGNATURE = "Written by xclimprob"
@@ -146,6 +145,8 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
         ):
             dataset.dump_to_store(store, writer=writer, encoding=encoding)
         if writer.arrays:
+            from xclimprob.io.deflate import fill_compressed
+
             fill_compressed(path, writer.arrays)
     except RuntimeError as error:
         raise OSError(errno.EIO, f"{error}; is the disk full?") from error

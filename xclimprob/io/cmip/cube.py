@@ -182,7 +182,8 @@ def _by_run(pieces: list[Piece]) -> dict[Run, list[Piece]]:
 def _time_edges(months: np.ndarray, span: int, field_bytes: int) -> np.ndarray:
     """Chunks that break where scenarios begin and at the ends of the usual periods."""
     fit = _CHUNK_BYTES * span // (12 * field_bytes)
-    years = next((n for n in (1000, 20, 10, 5, 2) if min(n, 100) <= fit), 1)
+    # Most uses need a few periods, so a run is left whole only if those would be tiny.
+    years = 1000 if fit >= 500 else next((n for n in (20, 10, 5, 2) if n <= fit), 1)
     breaks = np.r_[2015:0:-years, 2021:3000:years] * 12
     inside = np.searchsorted(months, breaks if years < 1000 else [2015 * 12])
     return np.unique([0, *inside, len(months)])

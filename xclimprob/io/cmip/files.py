@@ -17,6 +17,7 @@ from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import data_variables
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.runs import Run, experiment_name
+from xclimprob.io.deflate import read_region
 from xclimprob.io.gridded import format_of, open_gridded
 
 _NAMED = (
@@ -32,6 +33,7 @@ _ATTRIBUTES = {
     "variable": ("variable_id",),
     "grid": ("grid_label",),
 }
+_PACKING = ("_FillValue", "missing_value", "scale_factor", "add_offset")
 _FEWEST_DAYS = 28
 
 
@@ -53,6 +55,8 @@ class Form:
     variable: str
     dims: tuple[Any, ...]
     time: Any
+    packing: dict[str, Any]
+    is_hdf5: bool
 
 
 @dataclass(frozen=True)
@@ -127,10 +131,12 @@ def _stored(path: Path | str) -> Iterator[Any]:
 
 def read_steps(path: str, form: Form, steps: slice) -> np.ndarray:
     """Some time steps of a file, with time first and NaN for its fill values."""
-    with _stored(path) as file:
-        variable = file.variables[form.variable]
-        stored = variable[tuple(steps if dim == form.time else slice(None) for dim in form.dims)]
-        attrs = variable.__dict__
+    sizes, attrs = form.template.sizes, form.packing
+    region = tuple(steps if dim == form.time else slice(0, sizes[dim]) for dim in form.dims)
+    stored = read_region(path, form.variable, region) if form.is_hdf5 else None
+    if stored is None:
+        with _stored(path) as file:
+            stored = file.variables[form.variable][region]
     values = np.asarray(stored, np.result_type(form.template.dtype, np.float32))
     codes = np.r_[attrs.get("_FillValue", []), attrs.get("missing_value", [])]
     for code in np.unique(codes[~np.isnan(codes)].astype(stored.dtype)):
@@ -138,8 +144,9 @@ def read_steps(path: str, form: Form, steps: slice) -> np.ndarray:
             values[missing] = np.nan
     if "scale_factor" in attrs or "add_offset" in attrs:
         values = values * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0)
-    array = xr.Variable(form.dims, values)
-    return array.set_dims((form.time or "time", *form.template.dims)).values
+    wanted = (form.time, *form.template.dims)
+    values = values.transpose([form.dims.index(dim) for dim in wanted if dim in form.dims])
+    return values if form.time else values[None]
 
 
 def _form_of(name: Name) -> Form:
@@ -148,15 +155,20 @@ def _form_of(name: Name) -> Form:
         if len(names) != 1:
             raise InputError(f"{name.path} has no variable {name.variable!r}.")
         array = dataset[names[0]]
+    with _stored(name.path) as file:
+        packing, is_hdf5 = _packing(file.variables[array.name]), file.disk_format == "HDF5"
     time = find_roles(array, ("time",)).get("time")
     time = time if time in array.dims else None
     sizes = {dim: size for dim, size in array.sizes.items() if dim != time}
     coords = {k: c for k, c in array.coords.variables.items() if c.ndim and time not in c.dims}
     blank = np.broadcast_to(np.zeros((), array.dtype), tuple(sizes.values()))
     template = xr.DataArray(blank, coords, tuple(sizes), attrs=array.attrs)
-    return Form(
-        template.transpose(..., *place_of(template).dims), str(array.name), array.dims, time
-    )
+    template = template.transpose(..., *place_of(template).dims)
+    return Form(template, str(array.name), array.dims, time, packing, is_hdf5)
+
+
+def _packing(variable: Any) -> dict[str, Any]:
+    return {key: variable.getncattr(key) for key in _PACKING if key in variable.ncattrs()}
 
 
 def _signature(file: Any, variable: str) -> Any:
@@ -168,7 +180,10 @@ def _signature(file: Any, variable: str) -> Any:
     fixed = [file.variables[n] for n in names if n in file.variables and n != "time"]
     shape = [(d, n) for d, n in zip(stored.dimensions, stored.shape, strict=True) if d != "time"]
     facts = (stored.dimensions, shape, stored.dtype, getattr(stored, "units", ""))
-    return str(facts), *(np.asarray(one[...]).tobytes() for one in fixed if one.ndim)
+    packing = [(key, np.ravel(value).tolist()) for key, value in _packing(stored).items()]
+    return str((facts, packing, file.disk_format)), *(
+        np.asarray(one[...]).tobytes() for one in fixed if one.ndim
+    )
 
 
 def pieces_of(names: Sequence[Name]) -> list[Piece]:

@@ -79,10 +79,12 @@ def _paths(root: PathLike | Sequence[PathLike]) -> list[Path]:
     for entry in [root] if isinstance(root, str | os.PathLike) else root:
         path = Path(entry).expanduser()
         hits = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        for hit in hits:
-            found |= set(_files_under(hit)) if hit.is_dir() else {hit}
+        files = [file for hit in hits for file in (_files_under(hit) if hit.is_dir() else [hit])]
+        if not files:
+            raise InputError(f"There are no NetCDF files or tables at {entry}.")
+        found.update(files)
     if not found:
-        raise InputError(f"There are no NetCDF files or tables at {root}.")
+        raise InputError("The list of files is empty.")
     return sorted(path.absolute() for path in found)
 
 
