@@ -7,6 +7,7 @@ and categories ready made. A slow peer runs on fewer rows of the grid, and its t
 
 import sys
 import warnings
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -177,19 +178,27 @@ def race(cases, large, small, wanted):
         compare(label, own, fastest, times[fastest], at_least=target)
 
 
-def whole_calls(forecast, obs, name):
-    """All the default scores at once: their memory, and what dask adds."""
+def every_score(method, forecast, obs):
+    return getattr(forecast.prob, method)(obs).compute()
+
+
+def memory_and_time(forecast, obs, name):
+    """Report the memory that all the default scores take, and return their times."""
+    times = {}
     for method in ("skill", "calibration"):
-
-        def run(forecast=forecast, obs=obs, method=method):
-            return getattr(forecast.prob, method)(obs).compute()
-
-        in_memory = seconds(run, repeats=1)
+        run = partial(every_score, method, forecast, obs)
+        times[method] = seconds(run, repeats=1)
         share = extra_bytes(run) / (forecast.nbytes + obs.nbytes)
-        detail = f"{in_memory:.2f} s"
+        detail = f"{times[method]:.2f} s"
         report(f"Extra memory over input, {method} of {name}", share, at_most=1, detail=detail)
-        lazy = forecast.chunk(lat=16), obs.chunk(lat=16)
-        ratio = seconds(lambda run=run, lazy=lazy: run(*lazy), repeats=1) / in_memory
+    return times
+
+
+def whole_calls(forecast, obs, name):
+    """The same, and what dask adds."""
+    lazy = forecast.chunk(lat=16), obs.chunk(lat=16)
+    for method, in_memory in memory_and_time(forecast, obs, name).items():
+        ratio = seconds(partial(every_score, method, *lazy), repeats=2) / in_memory
         report(f"Dask over in-memory time, {method} of {name}", ratio, "×", at_most=1.3)
 
 
@@ -200,6 +209,10 @@ def main(wanted=()):
         race(ensemble_cases(), large, arrays(4, members=20), wanted)
         if not wanted or "whole" in wanted:
             whole_calls(large.ensemble[..., :32, :].copy(), large.obs[:, :32].copy(), "ensembles")
+            for step, rows in ((6, 32), (4, 64)):
+                coarse = large.ensemble[..., :rows:3, ::step].copy()
+                name = f"{coarse.nbytes / 1e6:.0f} MB of members on a coarser grid"
+                memory_and_time(coarse, large.obs[:, :rows].copy(), name)
         if not wanted or "small" in wanted:
             one = arrays(1, members=20)
             series = one.ensemble[0, :, :, 0, 0], one.obs[:, 0, 0]

@@ -164,11 +164,16 @@ def test_sample_edges_lend_a_downscaled_forecast_no_discrimination():
 
 def test_members_moved_to_a_finer_grid_in_bands_score_the_same(monkeypatch):
     fine = OBS.interp(lat=np.linspace(-10, 70, 9), lon=np.linspace(0, 15, 7))
-    expected = ENSEMBLE.prob.skill(fine)
+    fine = fine.assign_coords(lon=fine["lon"] * 3)  # the last columns lie beyond the forecast
+    stations = fine.stack(station=["lat", "lon"]).reset_index("station")
+    records = fine, fine.transpose("lon", ...), fine.chunk(lon=1), stations
+    expected = [ENSEMBLE.prob.skill(obs, dim="time", scores=["rpss", "crps"]) for obs in records]
     monkeypatch.setattr("xclimprob.verify.pairing._MOST_REGRIDDED_BYTES", 0)
-    ours = ENSEMBLE.prob.skill(fine)
-    assert not ours.chunks
-    xr.testing.assert_allclose(ours, expected)
+    monkeypatch.setattr("xclimprob.verify.blocks._MOST_BYTES", 10_000)
+    for obs, whole in zip(records, expected, strict=True):
+        ours = ENSEMBLE.prob.skill(obs, dim="time", scores=["rpss", "crps"])
+        assert bool(ours.chunks) == bool(obs.chunks)
+        xr.testing.assert_allclose(ours.compute(), whole.compute())
 
 
 def test_stations_read_the_grid():

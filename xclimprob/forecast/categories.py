@@ -79,7 +79,7 @@ def category_probs(obj: xr.Dataset | xr.DataArray, edges: Edges) -> xr.DataArray
     distribution = distribution_of(obj)
     inputs = [In(array, ("edge",), distribution.dtype) for array in (edges.values, edges.share)]
     out = Out(distribution.dtype, {"category": edges.values.sizes["edge"] + 1})
-    return distribution.apply(_probabilities, inputs, [out])[0]
+    return distribution.apply(between_edges, inputs, [out])[0]
 
 
 def observed_category(observed: xr.DataArray, edges: Edges, *, seed: int = 0) -> xr.DataArray:
@@ -201,7 +201,7 @@ def _stored_probabilities(
         _fill(probs, law.uncensored_cdf(z, False))
 
 
-def _probabilities(law: Law, values: Array, share: Array, probs: Array) -> None:
+def between_edges(law: Law, values: Array, share: Array, probs: Array) -> None:
     _fill(probs, _below_edges(law, law.transform(values), share))
 
 

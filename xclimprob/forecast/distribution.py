@@ -1,5 +1,6 @@
 """A labelled distribution of any kind: a law, run over tiles of cells."""
 
+import math
 import secrets
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.apply import In, Out, apply_kernel
+from xclimprob.cube.tiles import Layout, run_tiles
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.random import label_keys, uniforms
 from xclimprob.forecast.scale import Scale
@@ -39,8 +41,11 @@ class Distribution:
     @property
     def dims(self) -> set[Hashable]:
         """The dimensions along which there are separate distributions."""
-        inputs = (*self.parameters, *self.scale)
-        return {dim for spec in inputs for dim in spec.array.dims if dim not in spec.core}
+        return {dim for spec in self.inputs for dim in spec.array.dims if dim not in spec.core}
+
+    @property
+    def inputs(self) -> tuple[In, ...]:
+        return (*self.parameters, *self.scale)
 
     def cdf(self, x: xr.DataArray | float) -> xr.DataArray:
         """P(Y ≤ x)."""
@@ -60,7 +65,7 @@ class Distribution:
             return self._at_rows(_quantile, q, np.dtype(np.float64))
         # Levels that all cells share are worked out once.
         out = Out(self.dtype, {f"{_ROW}{k}": size for k, size in enumerate(q.shape)})
-        (result,) = self.apply(_shared_quantile, [], [out], tuple(q.values.ravel().tolist()))
+        (result,) = self.apply(shared_quantiles, [], [out], tuple(q.values.ravel().tolist()))
         return result.rename(dict(zip(out.core, q.dims, strict=True))).assign_coords(q.coords)
 
     def mean(self) -> xr.DataArray:
@@ -76,7 +81,7 @@ class Distribution:
     def sample(self, n: int, seed: int | None = None) -> xr.DataArray:
         """Independent draws, along ``member``."""
         main = self.parameters[0]
-        arrays = [spec.array for spec in (*self.parameters, *self.scale)]
+        arrays = [spec.array for spec in self.inputs]
         keys = label_keys(main.array, main.core)
         for dim in sorted(self.dims - set(main.array.dims), key=str):
             keys += label_keys(next(array[dim] for array in arrays if dim in array.dims))
@@ -92,21 +97,46 @@ class Distribution:
         *arguments: Any,
     ) -> list[xr.DataArray]:
         """Call a module-level ``function(law, *inputs, *outputs, *arguments)`` on each tile."""
-        plan = _Plan(function, self.law, len(self.parameters), len(self.scale), self.constants)
-        main = self.parameters[0]
-        depth = max(
-            np.prod([main.array.sizes[dim] for dim in main.core], dtype=int),
-            *(np.prod(list(out.core.values()), dtype=int) for out in outputs),
-            4,
-        )
+        arguments = (*arguments, self._plan(function))
+        cells = self._tile_cells(max(math.prod(out.core.values()) for out in outputs))
         return apply_kernel(
-            evaluate_law,
-            [*self.parameters, *self.scale, *inputs],
-            outputs,
-            *arguments,
-            plan,
-            tile_cells=max(int(_TILE_VALUES * (1 if depth <= 4 else 2) // depth), 1),
+            evaluate_law, [*self.inputs, *inputs], outputs, *arguments, tile_cells=cells
         )
+
+    def apply_to_values(
+        self,
+        function: Callable[..., None],
+        rows: int,
+        arguments: tuple[Any, ...],
+        *arrays: Array,
+    ) -> Array:
+        """As ``apply``, without the cost of labels, and with one output of so many ``rows``.
+
+        ``arrays`` are pieces of ``inputs`` and then the function's own. All end in the same two
+        axes of cells.
+        """
+        loop = ("outer", "inner")
+        cores = tuple(tuple(range(array.ndim - len(loop))) for array in arrays)
+        layout = Layout(
+            loop=loop,
+            dims=tuple((*core, *loop) for core in cores),
+            cores=cores,
+            dtypes=(self.dtype,) * len(arrays),
+            strided=(False,) * len(arrays),
+            out_shapes=((rows,),),
+            out_dtypes=(self.dtype,),
+            tile_cells=self._tile_cells(rows),
+            lanes=1,
+        )
+        return run_tiles(evaluate_law, layout, (*arguments, self._plan(function)), arrays, 1)[0]
+
+    def _plan(self, function: Callable[..., None]) -> "_Plan":
+        return _Plan(function, self.law, len(self.parameters), len(self.scale), self.constants)
+
+    def _tile_cells(self, results: int) -> int:
+        main = self.parameters[0]
+        depth = max(math.prod(main.array.sizes[dim] for dim in main.core), results, 4)
+        return max(_TILE_VALUES * (1 if depth <= 4 else 2) // depth, 1)
 
     def _at_rows(
         self, function: Callable[..., None], x: xr.DataArray | float, dtype: np.dtype, *args: Any
@@ -149,7 +179,7 @@ def _quantile(law: Law, q: Array, out: Array) -> None:
     out[...] = law.quantile(np.atleast_2d(q))
 
 
-def _shared_quantile(law: Law, out: Array, levels: tuple[float, ...]) -> None:
+def shared_quantiles(law: Law, out: Array, levels: tuple[float, ...]) -> None:
     out[...] = law.quantile(np.array(levels)[:, None]).reshape(out.shape)
 
 

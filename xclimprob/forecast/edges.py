@@ -7,6 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.cube.bundles import shared_coords
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import observed_record
 from xclimprob.forecast.kinds import distribution_of
@@ -136,7 +137,8 @@ def _pooled_edges(
     results = apply_kernel(_pooled, [pool], [out, out], usable, tuple(levels))
     if time.ndim == 0:
         return Edges(*(result.squeeze("time") for result in results))
-    return Edges(*(result.assign_coords(time=time.variable) for result in results))
+    coords = shared_coords([results[0], time.reset_coords(drop=True)], set(results[0].dims))
+    return Edges(*(xr.DataArray(result.variable, coords) for result in results))
 
 
 def _pooled(

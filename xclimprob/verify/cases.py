@@ -1,24 +1,24 @@
 """What each forecast said, case by case, for one block in memory."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.forecast import categories, edges
-from xclimprob.forecast.distribution import Distribution
+from xclimprob.forecast import edges
+from xclimprob.forecast.categories import between_edges
+from xclimprob.forecast.distribution import Distribution, shared_quantiles
 from xclimprob.forecast.kinds import distribution_of
+from xclimprob.forecast.laws import Law
 from xclimprob.kernels.jit import Array
 from xclimprob.kernels.scores import tallies
 from xclimprob.kernels.scores.counting import count_members
 from xclimprob.verify.request import Request
 from xclimprob.verify.subjects import is_deterministic
 from xclimprob.verify.truth import Truth, finite_only
-
-_END = "xclimprob_end"
 
 
 class Deferred:
@@ -50,27 +50,33 @@ class Outlook:
         return distribution_of(self.data)
 
     @property
-    def said(self) -> xr.DataArray:
+    def said(self) -> Field:
         """Anything that is finite just where there is a forecast."""
         return self.mean
+
+    @cached_property
+    def whole(self) -> xr.DataArray:
+        """``said`` for all of the block at once."""
+        return self.mean if isinstance(self.mean, xr.DataArray) else self.distribution.mean()
 
     @cached_property
     def crps(self) -> xr.DataArray:
         return self.distribution.crps(self.observed, fair=self.request.fair)
 
     @cached_property
-    def mean(self) -> xr.DataArray:
+    def mean(self) -> Field:
         if is_deterministic(self.data) and len(self.data) == 1:
             return self.data["sample"].isel(member=0, missing_dims="ignore", drop=True)
-        return self.distribution.mean()
+        return Deferred(_first, self._moments)
 
     @cached_property
-    def std(self) -> xr.DataArray:
-        return self.distribution.std()
+    def variance(self) -> Field:
+        return Deferred(_last, self._moments)
 
     @cached_property
     def probs(self) -> Field:
-        return categories.category_probs(self.data, self._edges)
+        values, share = self._edges.values, self._edges.share
+        return self._read_off(between_edges, values.sizes["edge"] + 1, [values, share])
 
     @cached_property
     def ranking_probs(self) -> Field:
@@ -83,10 +89,10 @@ class Outlook:
         return steady.probs
 
     @cached_property
-    def ranking_mean(self) -> xr.DataArray:
+    def ranking_mean(self) -> Field:
         """The mean without its seasonal cycle, which the observed categories lack too."""
-        several = np.unique(self.truth.months).size > 1 and "time" in self.mean.dims
-        return self.mean - self.truth.usual(self.mean) if several else self.mean
+        several = np.unique(self.truth.months).size > 1 and "time" in self.whole.dims
+        return self.whole - self.truth.usual(self.whole) if several else self.mean
 
     @property
     def fair_size(self) -> Field | None:
@@ -94,27 +100,28 @@ class Outlook:
         return None
 
     @cached_property
-    def quantiles(self) -> xr.DataArray:
-        return self.distribution.quantile(xr.DataArray(list(self.request.quantiles), dims=_END))
+    def quantiles(self) -> Field:
+        levels = self.request.quantiles
+        return self._read_off(shared_quantiles, len(levels), [], levels)
 
     @cached_property
-    def interval_ends(self) -> xr.DataArray:
-        return self.distribution.quantile(xr.DataArray(self.request.interval_ends, dims=_END))
+    def interval_ends(self) -> Field:
+        levels = self.request.interval_ends
+        return self._read_off(shared_quantiles, len(levels), [], levels)
 
     @property
-    def ensemble_quantiles(self) -> xr.DataArray | None:
+    def ensemble_quantiles(self) -> Field | None:
         """An ensemble's quantiles are interpolated, so its cdf cannot stand in for them."""
         return self.quantiles if "sample" in self.data else None
 
     @property
-    def ensemble_ends(self) -> xr.DataArray | None:
+    def ensemble_ends(self) -> Field | None:
         return self.interval_ends if "sample" in self.data else None
 
     @cached_property
     def cdf_span(self) -> Field:
         """P(Y < y) and P(Y ≤ y), which differ where the observation ties with a point mass."""
-        ends = self.distribution.cdf_below(self.observed), self.distribution.cdf(self.observed)
-        return Deferred(_stacked, *ends)
+        return self._read_off(_cdf_span, 2, [self.observed])
 
     @property
     def pit_span(self) -> Field:
@@ -126,12 +133,31 @@ class Outlook:
             return self.truth.edges
         return edges.hindcast_edges(self.data, self.request.levels, self.request.edge_years)
 
+    @cached_property
+    def _moments(self) -> Deferred:
+        return self._read_off(_mean_and_variance, 2, [])
+
+    def _read_off(
+        self,
+        function: Callable[..., None],
+        rows: int,
+        inputs: list[xr.DataArray],
+        *arguments: Any,
+    ) -> Deferred:
+        """What ``function(law, *inputs, out, *arguments)`` writes, in so many rows."""
+        on_tile = partial(self.distribution.apply_to_values, function, rows, arguments)
+        return Deferred(on_tile, *(spec.array for spec in self.distribution.inputs), *inputs)
+
 
 class GivenProbabilities(Outlook):
     """Category probabilities, as fractions or percentages."""
 
+    @property
+    def said(self) -> Field:
+        return self.whole
+
     @cached_property
-    def said(self) -> xr.DataArray:
+    def whole(self) -> xr.DataArray:
         total = self.data["probability"].sum("category", skipna=False)
         return total / total
 
@@ -207,7 +233,7 @@ class Cases:
         self.sides = {side: _outlook(parts[side], truth) for side in request.sides}
         self.reference = _outlook(parts["reference"], truth) if "reference" in parts else truth
         if len(self.sides) > 1:
-            first, second = (outlook.said for outlook in self.sides.values())
+            first, second = (outlook.whole for outlook in self.sides.values())
             truth.restrict(abs(first + second) < np.inf)
 
     def field(self, side: str, name: str) -> Any:
@@ -264,8 +290,16 @@ def _as_one_more_member(span: Array, size: Array) -> Array:
     return np.array([span[0] * size, span[1] * size + 1]) / (size + 1)
 
 
-def _stacked(*rows: Array) -> Array:
-    return np.array(rows)
+def _cdf_span(law: Law, observed: Array, out: Array) -> None:
+    out[0], out[1] = law.cdf(observed[None], strict=True), law.cdf(observed[None])
+
+
+def _mean_and_variance(law: Law, out: Array) -> None:
+    out[0], out[1] = law.moments()
+
+
+def _first(rows: Array) -> Array:
+    return rows[0]
 
 
 def _last(rows: Array) -> Array:

@@ -16,8 +16,10 @@ from xclimprob.verify.request import Request, Statistic
 from xclimprob.verify.subjects import main_of
 from xclimprob.verify.tile import Tile
 
+# A tile has at least this many cases, and up to 8 times as many if few statistics share it.
+_TILE_CASES = 2**15
 # Statistics that make no temporaries can take more cases at a time than fit in the cache.
-_TILE_CASES, _STRIDED_TILE_CASES, _TILE_DRAWS = 2**16, 2**19, 2**16
+_STRIDED_TILE_CASES, _TILE_DRAWS = 2**19, 2**16
 Fetch = Callable[[str, Statistic], list[Any]]
 
 
@@ -53,9 +55,11 @@ class Fields:
             yield kept, tile, functools.partial(self._fetch, index, tile, {})
 
     def _tile_cells(self) -> int:
-        request = self.request
-        light = all(statistic.strided for statistic in self.statistics) and not request.keeps_time
-        cells = (_STRIDED_TILE_CASES if light else _TILE_CASES) // self.sizes["time"]
+        request, times = self.request, self.sizes["time"]
+        cases = _TILE_CASES * max(8 // sum(4 if s.serial else 1 for s in self.statistics), 1)
+        cells = max(min(cases // times, self.weight.size // 16), _TILE_CASES // times)
+        if all(statistic.strided for statistic in self.statistics) and not request.keeps_time:
+            cells = _STRIDED_TILE_CASES // times
         if request.resampling and (request.whole or any(s.serial for s in self.statistics)):
             cells = min(cells, _TILE_DRAWS // len(request.resampling.counts))
         return max(cells, request.cells if request.whole else 1)
@@ -68,6 +72,8 @@ class Fields:
             field = self.fields[side, name]
             if isinstance(field, xr.DataArray | Deferred):
                 values = self._values(field, index, made, statistic.strided)
+                if statistic.strided and isinstance(field, Deferred):
+                    values = _contiguous_rows(values, values.shape[:-1], self.dtype)
                 field = values.reshape(*values.shape[:-1], *tile.weight.shape)
             found.append(field)
         return found
@@ -78,7 +84,7 @@ class Fields:
         if isinstance(field, Deferred):
             if key not in made:
                 inputs = (self._values(source, index, made, True) for source in field.fields)
-                made[key] = field.function(*inputs)
+                made[key] = field.function(*inputs).astype(self.dtype, copy=False)
             return made[key]
         if key not in self.views:
             self.views[key] = self._spread(field, ("time", *self.dims))

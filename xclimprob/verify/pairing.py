@@ -16,10 +16,11 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.labels import as_threshold
+from xclimprob.verify.moved import regrid_as_read
 from xclimprob.verify.subjects import DISTRIBUTION, WITHIN, is_raw, main_of
 
-# Beyond this, members are moved to a finer grid band by band as they are scored.
-_MOST_REGRIDDED_BYTES = 64 * 2**20
+# Beyond this, members are moved to a finer grid block by block as they are scored.
+_MOST_REGRIDDED_BYTES = 4 * 2**20
 _CLIMATE = (
     *("training_observed", "climatology_mu", "climatology_sigma", "climatology_dof"),
     *("power", "lower_bound", "upper_bound"),
@@ -46,15 +47,15 @@ def pair(subject: xr.Dataset, obs: xr.DataArray | xr.Dataset | None) -> Pairing:
         return _carried(subject)
     record, subject = _record(obs, subject)
     as_it_came = is_raw(subject) or "probability" in subject
+    if converts := as_it_came and "edges" not in subject:
+        subject, clash = _raw_in_units(subject, record)
     if not _same_labels(subject, record):
         if as_it_came and "geometry" not in subject.coords:
             subject = _moved(subject, record, "bilinear")
         else:
             subject, record = _meet_in_place(subject, record)
         record = _on_labels(record, subject, subject.coords)
-    if as_it_came and "edges" not in subject:
-        subject, clash = _raw_in_units(subject, record)
-    else:
+    if not converts:
         record, clash = _in_units(record, describe(subject)[1])
     positions = record.indexes["time"].get_indexer(subject.indexes["time"])
     truth = _truth(subject, _at_times(record.variable, positions), record)
@@ -69,7 +70,6 @@ def pair_other(other: xr.Dataset, pairing: Pairing) -> tuple[xr.Dataset, str]:
         other = _on_times(other, pairing.forecast["time"])
     else:
         other = other.isel(time=0)
-    other = _moved(other, observed, "bilinear" if is_raw(other) else "nearest")
     units = describe(pairing.truth)[1]
     if is_raw(other):
         other, clash = _raw_in_units(other, observed.assign_attrs(units=units))
@@ -81,6 +81,7 @@ def pair_other(other: xr.Dataset, pairing: Pairing) -> tuple[xr.Dataset, str]:
                 f"One forecast is in {describe(other)[1]} and the other in {units}; make both "
                 "from observations in the same units"
             )
+    other = _moved(other, observed, "bilinear" if is_raw(other) else "nearest")
     relabelled = {
         name: _on_labels(array, pairing.forecast, pairing.forecast.indexes)
         for name, array in other.data_vars.items()
@@ -141,12 +142,20 @@ def _moved(subject: xr.Dataset, target: xr.DataArray, method: str) -> xr.Dataset
         )
     if not place_of(subject).dims:
         return subject
-    cells = math.prod(target.sizes[dim] for dim in place_of(target).dims)
-    growth = cells / math.prod(subject.sizes[dim] for dim in place_of(subject).dims)
-    if growth > 1 and growth * subject.nbytes > _MOST_REGRIDDED_BYTES and not subject.chunks:
-        subject = subject.chunk()
-    moved = {name: regrid(array, target, method=method) for name, array in subject.items()}
+    moved = {
+        name: (regrid_as_read if _grows(array, target) else regrid)(array, target, method=method)
+        for name, array in subject.items()
+    }
     return xr.Dataset(moved, attrs=subject.attrs)
+
+
+def _grows(array: xr.DataArray, target: xr.DataArray) -> bool:
+    source, wanted = place_of(array), place_of(target)
+    if array.chunks or source.kind != "grid" or len(source.dims) != 2 or wanted.kind == "region":
+        return False
+    cells = math.prod(target.sizes[dim] for dim in wanted.dims)
+    growth = cells / math.prod(array.sizes[dim] for dim in source.dims)
+    return growth > 1 and growth * array.nbytes > _MOST_REGRIDDED_BYTES
 
 
 def _in_units(array: xr.DataArray, units: str) -> tuple[xr.DataArray, str]:

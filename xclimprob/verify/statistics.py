@@ -147,9 +147,9 @@ def errors_pair(tile: Tile, mean: Array, reference: Array, observed: Array) -> A
     return tile.sum(finite(np.square([mean - observed, reference - observed])))
 
 
-@statistic("std", "fair_size", "mean", "observed")
-def spread(tile: Tile, std: Array, size: Array | None, mean: Array, observed: Array) -> Array:
+@statistic("variance", "fair_size", "mean", "observed")
+def spread(tile: Tile, variance: Array, size: Array | None, mean: Array, observed: Array) -> Array:
     """The variance, the squared error that it predicts for the mean, and the actual one."""
-    variance = std * std if size is None else std * std * size / (size - 1)
+    variance = variance if size is None else variance * size / (size - 1)
     expected = variance if size is None else variance * (size + 1) / size
     return tile.sum([variance, expected, np.square(mean - observed)])

@@ -14,15 +14,15 @@ from xclimprob.verify.resampling import Resampling
 from xclimprob.verify.scores import SKILL
 
 SCORES = SKILL | CALIBRATION
+Parts = Mapping[str, xr.Dataset]
 Results = dict[Any, Array]
 Sides = list[tuple[Array, Array]]  # each forecast's scores, and the sums behind them
 
 
-def block_sums(parts: Mapping[str, xr.Dataset], request: Request) -> Results:
-    """Arrays that end in the kept dimensions: scores if tiles are whole, otherwise sums."""
+def block_sums(parts: Parts, request: Request, totals: Results) -> Results:
+    """Add to ``totals``, which end in the kept dimensions: scores if tiles are whole, else sums."""
     statistics = (SCORES[name].statistic for name in request.scores)
     needed = {statistic.function.__name__: statistic for statistic in statistics}
-    totals: Results = {}
     with np.errstate(all="ignore"):
         fields = Fields(parts, request, list(needed.values()))
         for kept, tile, fetch in fields.tiles():

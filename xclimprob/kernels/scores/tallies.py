@@ -13,28 +13,33 @@ from xclimprob.kernels.scores.counting import row_or
 
 # Probabilities that were saved in single precision must still reach the threshold they equal.
 _ROUNDING = 1e-6
+# Cells whose sums stay in the first-level cache.
+_BLOCK = 512
 
 
 @kernel
 def add_terms(terms: Array, sums: Array) -> None:
     """Add ``(term, time, cell)`` where no term is NaN. The last sum counts those cases."""
     count, times, cells = terms.shape
-    present = np.empty(cells, terms.dtype)
+    present = np.empty(_BLOCK, terms.dtype)
     zero, one = terms.dtype.type(0), terms.dtype.type(1)
-    for time in range(times):
-        row = time if sums.shape[1] > 1 else 0
-        present[:] = one
-        for term in range(count):
-            values = terms[term, time]
-            for c in range(cells):
-                present[c] = present[c] if values[c] == values[c] else zero
-        for term in range(count):
-            values, total = terms[term, time], sums[term, row]
-            for c in range(cells):
-                total[c] += values[c] if present[c] > zero else zero
-        total = sums[count, row]
-        for c in range(cells):
-            total[c] += present[c]
+    for start in range(0, cells, _BLOCK):
+        width = min(_BLOCK, cells - start)
+        for time in range(times):
+            row = time if sums.shape[1] > 1 else 0
+            for c in range(width):
+                present[c] = one
+            for term in range(count):
+                for c in range(width):
+                    value = terms[term, time, np.uint64(start + c)]
+                    present[c] = present[c] if value == value else zero
+            for term in range(count):
+                for c in range(width):
+                    cell = np.uint64(start + c)
+                    value = terms[term, time, cell]
+                    sums[term, row, cell] += value if present[c] > zero else zero
+            for c in range(width):
+                sums[count, row, np.uint64(start + c)] += present[c]
 
 
 @formula
