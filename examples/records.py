@@ -44,4 +44,5 @@ chance.assign_attrs(long_name="Chance of a summer 1.5 K above 1850-1900").prob.p
 print(f"Chance that a summer up to 2045 is 1.5 K above 1850-1900: {chance[-1].item():.0%}")
 
 figure.savefig(output / "records.png", dpi=110)
+# CO₂ rises as smoothly as a trend, so only the sum of those two parts is well known.
 paths.prob.plot.components()[0].figure.savefig(output / "components.png", dpi=110)

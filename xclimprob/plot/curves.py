@@ -36,13 +36,11 @@ def plot_density(
         x = part["x"].values
         heights = {n: np.diff(part[n].values) / np.diff(x) for n in _LOOKS if n in part}
         for name, height in heights.items():
-            look = _LOOKS[name] | {
-                "label": name.capitalize() + _mass_note(part[name][0].item(), x[0])
-            }
+            label = name.capitalize() + _mass_note(part[name].values[0], x[0])
             if "sample" in forecast:
-                one.stairs(height, x, **look)
+                one.stairs(height, x, label=label, **_LOOKS[name])
             else:
-                one.plot((x[1:] + x[:-1]) / 2, height, **look)
+                one.plot((x[1:] + x[:-1]) / 2, height, label=label, **_LOOKS[name])
         if "probs" in part:
             _shade_terciles(one, x, heights["forecast"], part["probs"], colours)
         style.tidy(one, "", labels.value_label(forecast), "Probability density")

@@ -82,7 +82,7 @@ def byline(forecast: xr.Dataset, verified: Verified) -> str:
         latest = labels.latest(forecast)
         lead = np.timedelta64(int(latest["lead"].item()), "M")
         start = latest["time"].values.astype("datetime64[M]") - lead
-        parts.append(f"models started in {np.asarray(start).item():%B %Y}")
+        parts.append(f"started in {np.asarray(start).item():%B %Y}")
     parts.append(f"verified on {labels.span(verified.years)}")
     text = " · ".join(filter(None, parts))
     return text[0].upper() + text[1:]
