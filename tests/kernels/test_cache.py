@@ -56,3 +56,16 @@ def test_they_share_a_cache_in_the_home_folder(workers):
 def test_with_nowhere_to_write_each_compiles_for_itself(workers, tmp_path):
     (tmp_path / "home").touch()
     assert workers("float32") == [0]
+
+
+def test_two_that_save_at_once_do_not_get_each_others_code(workers):
+    files = "from numba.core.caching import IndexDataCacheFile as F\n"
+    workers("float64")
+    # This one read the index before the first wrote it, and its own index was overwritten.
+    workers("float32", first=files + "F._load_index, F._save_index = lambda _: {}, lambda *_: None")
+    assert workers("float64") == [0]
+
+
+def test_a_full_home_folder_does_not_stop_them(workers):
+    full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))"
+    assert workers("float32", first=full) == [0]

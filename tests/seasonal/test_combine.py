@@ -124,3 +124,27 @@ def test_models_downscaled_one_by_one_can_be_joined(cubes):
 def test_errors(method, weights, message):
     with pytest.raises(InputError, match=message):
         THREE.prob.mme_combine(method, weights=weights)
+
+
+@pytest.mark.parametrize("other", ["ols", "emos"])
+def test_skill_does_not_refit_joined_forecasts_under_another_method(cubes, other):
+    models, obs = cubes
+    first = models.isel(model=[0]).prob.regress_downscale(obs, neighbourhood=0)
+    second = models.isel(model=[1]).prob.regress_downscale(obs, method=other)
+    joined = xr.concat(
+        [first, second], "model", data_vars="all", coords="minimal", compat="override"
+    )
+    with pytest.raises(InputError, match="different methods"):
+        joined.prob.mme_combine()
+    assert joined.prob.mme_combine("tpf")["mu"].notnull().all()
+
+
+def test_combined_forecasts_of_any_methods_pool(cubes):
+    models, obs = cubes
+    each = [
+        models.prob.regress_downscale(obs, method=method).prob.mme_combine()
+        for method in ("shrinkage", "cca", "emos")
+    ]
+    pooled = xr.concat(each, "model", data_vars="all").prob.mme_combine("tpf")
+    expected = sum(forecast.prob.tercile_probs() for forecast in each) / 3
+    np.testing.assert_allclose(pooled.prob.tercile_probs(), expected, atol=1e-5)

@@ -175,3 +175,12 @@ def test_a_point_or_an_area_mean_predicts_every_place(fields, options):
         plain = xr.DataArray(predictor.values, {"time": x.time}, "time")
         np.testing.assert_allclose(forecast.mu, plain.prob.regress_downscale(obs, **options).mu)
         assert forecast.prob.skill(scores=["rpss"]).rpss > 0
+
+
+def test_an_earlier_index_without_a_name_may_act_with_either_sign():
+    rng = np.random.default_rng(0)
+    time = xr.date_range("1981", periods=480, freq="MS")
+    index = xr.DataArray(rng.normal(size=480), {"time": time}, name="value")
+    april = index.prob.season("Apr").prob.as_predictor("JJA")
+    rain = (100 - 10 * april + rng.normal(0, 5, 40)).drop_vars("lead").rename("rainfall")
+    assert april.prob.regress_downscale(rain).prob.skill()["rpss"] > 0.3

@@ -39,6 +39,8 @@ def regrid(cube: xr.DataArray, target: Labelled, *, method: str = "bilinear") ->
         raise InputError(f"Unknown method {method!r}; choose from {', '.join(_METHODS)}")
     if not isinstance(target, xr.DataArray | xr.Dataset):
         raise InputError("The target must be a DataArray or Dataset on the wanted grid or stations")
+    if _same_indexes(cube, target):
+        return cube.copy(deep=False)
     source, wanted = place_of(cube), place_of(target)
     if source.kind == "none":
         return cube
@@ -53,6 +55,15 @@ def regrid(cube: xr.DataArray, target: Labelled, *, method: str = "bilinear") ->
     else:
         variable = _interpolated(cube, source, wanted, method)
     return replace_place(cube, source, variable, place_coords(target, wanted))
+
+
+def _same_indexes(cube: xr.DataArray, target: Labelled) -> bool:
+    """A quick test for the usual case: one grid, whose only coordinates are its axes."""
+    mine, theirs, axes = cube.xindexes, target.xindexes, {"lat", "lon"}
+    along = {n for o in (cube, target) for n, c in o.coords.variables.items() if axes & {*c.dims}}
+    return along == axes and all(
+        d in mine and d in theirs and mine[d].equals(theirs[d]) for d in axes
+    )
 
 
 def _renamed(

@@ -1,4 +1,4 @@
-"""Dask arrays that come straight from files, which can be read in other ways than chunk by chunk."""
+"""Dask arrays straight from files, which can be read in other ways than chunk by chunk."""
 
 import abc
 import functools

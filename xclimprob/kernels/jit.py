@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy.typing as npt
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Array = npt.NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -25,8 +25,26 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+class _Files(IndexDataCacheFile):
+    """Two workers that save at once can take the same file, so each file says whose it is."""
+
+    def load(self, key: Any) -> Any:
+        stored = super().load(key)
+        return stored[1] if stored and stored[0] == key else None
+
+    def save(self, key: Any, data: Any) -> None:
+        # A full home folder only costs compiling again.
+        with contextlib.suppress(OSError):
+            super().save(key, (key, data))
+
+
 class _Cache(FunctionCache):
     """Numba notices only changes to a kernel's own file, and would run stale helpers."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
 
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(signature, codegen), _sources_digest(self._py_func.__module__))

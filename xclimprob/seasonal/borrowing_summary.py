@@ -170,14 +170,14 @@ def _read_again(samples: list[xr.DataArray]) -> list[xr.DataArray]:
 
 def _points(array: xr.DataArray, place: Place, located: bool) -> Points:
     """Latitude, longitude and area of the sampled places; NaN for what is not known."""
-    area = area_weights(array).variable
-    strides, shape = _strides(array, place), dict(area.sizes)
+    array = array.isel(_strides(array, place))
+    area, place = area_weights(array).variable, place_of(array)
     lat, lon = (
         c.variable.to_base_variable() if located and c is not None else xr.Variable((), np.nan)
         for c in (place.lat, place.lon)
     )
     north, east, size = (
-        v.set_dims(shape).isel(strides).transpose(*place.dims).values.astype(float).ravel()
+        v.set_dims(area.sizes).transpose(*place.dims).values.astype(float).ravel()
         for v in (lat, lon, area)
     )
     return north, east, size

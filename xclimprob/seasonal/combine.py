@@ -41,6 +41,12 @@ def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
         )
     if "time" in weights.dims:
         raise InputError('The "skill" combination takes weights that do not vary along time.')
+    ids = forecast.variables.get("settings_id")
+    if ids is not None and ids.chunks is None and ids.min() < ids.max():
+        raise InputError(
+            'These models were downscaled with different methods or settings, and "skill" refits '
+            'them all with one. Use mme_combine("tpf"), or downscale them together.'
+        )
     method = method_named(forecast.attrs.get("method", ""), "predictor" in forecast.dims)
     combine = method.combine or functools.partial(consensus.combine, method.fit)
     combined = along_time(lambda timed: xr.Dataset(combine(timed, weights)), forecast)

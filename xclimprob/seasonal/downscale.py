@@ -1,7 +1,9 @@
 """``regress_downscale``: from model hindcasts and observations to a forecast per model."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import xarray as xr
 
 from xclimprob.cube.folds import validation_name
@@ -66,11 +68,21 @@ def regress_downscale(
     training = (with_local_predictors if chosen.local else with_fields)(training, each, further)
     fitted = chosen.fit(training)
     fitted["flag"] = checked_flags(fitted, training)
+    fitted["settings_id"] = _settings_id(training)
     forecast = new_forecast(fitted, like=obs, method=method, validation=validation, beside=training)
     if "model" in cube.dims:
         return forecast
     name = {"model": cube["model"].variable} if "model" in cube.coords else {}
     return forecast.isel(model=0).assign_coords(name)
+
+
+def _settings_id(training: xr.Dataset) -> xr.DataArray:
+    """Joining forecasts keeps only the first one's attributes, but each model's number."""
+    number = zlib.crc32(repr(sorted(training.attrs.items())).encode()) >> 8
+    numbers = np.full(training.sizes["model"], number, np.int32)
+    return xr.DataArray(
+        numbers, dims="model", attrs={"long_name": "checksum of the fit's settings"}
+    )
 
 
 def _check_spread(spread: str, method: str, several_predictors: bool) -> None:

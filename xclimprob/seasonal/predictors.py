@@ -28,6 +28,8 @@ _QUANTITIES = {
     "pressure": r"pressure|\b(psl|m?slp|msl)\b",
     "wind": r"wind|\b[uv]a?\d*\b",
 }
+# Marks values of an earlier season, whose relation to the target can have either sign.
+_EARLIER = "predictor_of"
 
 
 def same_quantity(predictor: xr.DataArray, obs: xr.DataArray) -> bool:
@@ -36,6 +38,8 @@ def same_quantity(predictor: xr.DataArray, obs: xr.DataArray) -> bool:
     Only then is a negative slope known to be noise.
     """
     if place_of(predictor).kind == "none" and place_of(obs).kind != "none":
+        return False
+    if _EARLIER in predictor.attrs:
         return False
     mine, theirs = _quantity(predictor), _quantity(obs)
     if mine and theirs:
@@ -78,7 +82,8 @@ def as_predictor(record: xr.DataArray, season: str) -> xr.DataArray:
     lead = int((first - known[0]) % 12)
     # A model's forecast was known when it started; an observation, once its months had ended.
     notice = int((known[0] - times[0]) + record["lead"]) if "lead" in record.coords else 0
-    return record.assign_coords(time=month_starts(known + lead), months=length, lead=lead + notice)
+    labels = {"time": month_starts(known + lead), "months": length, "lead": lead + notice}
+    return record.assign_coords(labels).assign_attrs({_EARLIER: season})
 
 
 def matched_predictor(further: xr.DataArray, cube: xr.DataArray) -> xr.DataArray:

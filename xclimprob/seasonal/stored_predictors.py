@@ -39,12 +39,10 @@ def with_local_predictors(
     rain = transformed and (training.attrs["slope"] == "positive" or is_rainfall(cube))
     own = ensemble_statistics(cube, folds_of(training), rain)
     further = [rooted(m, m)[0] if transformed and is_rainfall(m) else m for m in further]
-    local = dict(own)
-    if not _same_grid(cube, record):
-        for name, array in own.items():
-            local[name] = regrid(
-                array, record, method="nearest" if array.dtype.kind == "i" else "bilinear"
-            )
+    local = {
+        name: regrid(array, record, method="nearest" if array.dtype.kind == "i" else "bilinear")
+        for name, array in own.items()
+    }
     if further:
         means = [local["predictor_mean"], *(regrid(mean, record) for mean in further)]
         joined = xr.concat(
@@ -101,14 +99,6 @@ def _stored_field(field: xr.DataArray, prefix: str) -> xr.DataArray:
     # With their CF attributes these would be taken for the forecast's own coordinates.
     bare = {names[n]: (stored[names[n]].dims, stored[names[n]].data) for n in along}
     return renamed_time(stored.assign_coords(bare), "hindcast_time")
-
-
-def _same_grid(cube: xr.DataArray, record: xr.DataArray) -> bool:
-    """A quick test for the usual case; ``regrid`` knows the others."""
-    mine, theirs = cube.xindexes, record.xindexes
-    return all(
-        dim in mine and dim in theirs and mine[dim].equals(theirs[dim]) for dim in ("lat", "lon")
-    )
 
 
 def _assigned(training: xr.Dataset, arrays: Variables) -> xr.Dataset:
