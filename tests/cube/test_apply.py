@@ -9,7 +9,7 @@ from xclimprob import InputError
 from xclimprob.cube import fields, tiles
 from xclimprob.cube.apply import In, Out, apply_kernel
 from xclimprob.kernels.lanes import LANES
-from xclimprob.kernels.members import member_moments
+from xclimprob.kernels.seasonal.members import member_moments
 
 SIZES = {"model": 3, "time": 5, "lat": 4, "lon": 7}
 

@@ -91,7 +91,7 @@ def test_a_mode_is_drawn_as_two_maps_and_a_series(fields):
 
 
 def test_logistic_equals_statsmodels(fields):
-    from xclimprob.kernels import logistic
+    from xclimprob.kernels.seasonal import logistic
 
     x, y = (cube.sel(lat=fields[1].lat[1], lon=fields[1].lon[1], drop=True) for cube in fields)
     forecast = x.prob.regress_downscale(y, method="logistic").isel(time=-1)

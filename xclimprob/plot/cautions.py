@@ -9,7 +9,7 @@ from xclimprob.cube.places import place_of
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.kinds import main_variable
-from xclimprob.kernels.regression import OUTSIDE_RANGE
+from xclimprob.kernels.seasonal.regression import OUTSIDE_RANGE
 from xclimprob.plot.labels import CELSIUS, number
 
 _PER_DAY = re.compile(r"mm ?(/ ?d(ay)?|d(ay)?\^?-1)", re.IGNORECASE)

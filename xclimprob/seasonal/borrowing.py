@@ -17,7 +17,7 @@ from xclimprob.kernels.borrowing.cells import forecast_cells
 from xclimprob.kernels.borrowing.pooling import borrow
 from xclimprob.kernels.borrowing.records import Problem
 from xclimprob.kernels.lanes import LANES
-from xclimprob.kernels.regression import Options
+from xclimprob.kernels.seasonal.regression import Options
 from xclimprob.seasonal.borrowing_summary import ARRAYS, POINTS, lattice_of, summary_of
 
 DEFAULT_NEIGHBOURHOOD = 10.0

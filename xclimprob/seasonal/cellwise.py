@@ -12,7 +12,7 @@ from xclimprob.seasonal.training import Variables
 
 
 def logistic(training: xr.Dataset) -> Variables:
-    from xclimprob.kernels.logistic import LEVELS, logistic
+    from xclimprob.kernels.seasonal.logistic import LEVELS, logistic
 
     plain, flag = _outputs(training)
     dims = {"model": training.sizes["model"], "quantile": len(LEVELS), **plain.core}
@@ -25,7 +25,7 @@ def logistic(training: xr.Dataset) -> Variables:
 
 def emos(training: xr.Dataset) -> Variables:
     """Without members there is no spread to follow, and this is ``shrinkage``."""
-    from xclimprob.kernels.emos import emos
+    from xclimprob.kernels.seasonal.emos import emos
 
     plain, flag = _outputs(training)
     spreads = []
@@ -37,7 +37,7 @@ def emos(training: xr.Dataset) -> Variables:
 
 
 def several_predictors(training: xr.Dataset) -> Variables:
-    from xclimprob.kernels.multiple_regression import regress_on_several
+    from xclimprob.kernels.seasonal.multiple_regression import regress_on_several
 
     plain, flag = _outputs(training)
     (now, past, _, *observed), options = kernel_inputs(training)

@@ -11,7 +11,7 @@ from xclimprob.cube.deferred import deferred, is_deferred
 from xclimprob.errors import DataWarning
 from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.kernels.jit import Array
-from xclimprob.kernels.regression import NO_VARIANCE, OUTSIDE_RANGE
+from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE
 from xclimprob.seasonal import linear
 from xclimprob.seasonal.training import Variables
 

@@ -12,8 +12,8 @@ from xclimprob.cube.deferred import deferred
 from xclimprob.cube.folds import folds_of
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.lanes import LANES
-from xclimprob.kernels.regression import Options, regress
-from xclimprob.kernels.regression_skill import combine_by_skill
+from xclimprob.kernels.seasonal.regression import Options, regress
+from xclimprob.kernels.seasonal.regression_skill import combine_by_skill
 from xclimprob.seasonal import borrowing
 
 _WORTH_DEFERRING = 2**18  # values
@@ -63,7 +63,7 @@ def budget(forecast: xr.Dataset) -> xr.DataArray:
         inputs, options = kernel_inputs(forecast)
         inputs[2] = _per_model(forecast, _sampling_variance(forecast))
         return borrowing.budget(forecast, inputs, options)
-    from xclimprob.kernels.regression_budget import split_variance
+    from xclimprob.kernels.seasonal.regression_budget import split_variance
 
     dims = {"term": 4, "model": forecast.sizes["model"], "time": forecast.sizes["time"]}
     sampling = _per_model(forecast, _sampling_variance(forecast))

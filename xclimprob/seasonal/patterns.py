@@ -11,10 +11,10 @@ from xclimprob.cube.folds import Folds, folds_of
 from xclimprob.cube.places import area_weights, place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import STUDENT
-from xclimprob.kernels import modes as mode_kernels
 from xclimprob.kernels.borrowing.series import signed_root
 from xclimprob.kernels.jit import Array
-from xclimprob.kernels.modes import MOST_MODES, Choice
+from xclimprob.kernels.seasonal import modes as mode_kernels
+from xclimprob.kernels.seasonal.modes import MOST_MODES, Choice
 from xclimprob.seasonal.stored_predictors import area_of, field_names
 from xclimprob.seasonal.training import Variables, at_times
 
@@ -121,7 +121,7 @@ def _distance_sums(
 
 
 def _predict(training: xr.Dataset, folds: Folds, *operators: xr.DataArray) -> Variables:
-    from xclimprob.kernels.smoothing import smooth_field
+    from xclimprob.kernels.seasonal.smoothing import smooth_field
 
     record = training["training_observed"]
     lazy = any(operator.chunks for operator in operators)

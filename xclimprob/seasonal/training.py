@@ -19,7 +19,7 @@ from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.kernels.lanes import LANES
-from xclimprob.kernels.members import added_noise, fourth_roots, moments_by_row
+from xclimprob.kernels.seasonal.members import added_noise, fourth_roots, moments_by_row
 
 Variables = dict[str, xr.DataArray]
 

@@ -11,7 +11,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT, new_forecast
 from xclimprob.kernels.lanes import LANES
-from xclimprob.kernels.regression import Options, regress
+from xclimprob.kernels.seasonal.regression import Options, regress
 from xclimprob.verify.options import Subject
 from xclimprob.verify.pairing import pair
 from xclimprob.verify.subjects import as_subject

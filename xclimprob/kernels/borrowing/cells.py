@@ -20,7 +20,7 @@ from xclimprob.kernels.borrowing.series import (
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, PATTERN, TREND, WEIGHT
 from xclimprob.kernels.jit import Array, inline, kernel
 from xclimprob.kernels.lanes import LANES, Lanes, load, prefetch, scratch, splat, store
-from xclimprob.kernels.regression import Options
+from xclimprob.kernels.seasonal.regression import Options
 
 
 def forecast_cells(*arguments: Any) -> None:

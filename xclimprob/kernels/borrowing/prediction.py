@@ -30,8 +30,8 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
-from xclimprob.kernels.pairs import Sums
-from xclimprob.kernels.regression import FAR, Options, flags, uncensor
+from xclimprob.kernels.seasonal.pairs import Sums
+from xclimprob.kernels.seasonal.regression import FAR, Options, flags, uncensor
 
 Where = tuple[int, int, int]  # group, time and first cell
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from xclimprob.kernels.borrowing.lattice import Lattice
 from xclimprob.kernels.folds import Plan
 from xclimprob.kernels.jit import Array
-from xclimprob.kernels.regression import Options
+from xclimprob.kernels.seasonal.regression import Options
 
 
 class Problem(NamedTuple):

@@ -1,0 +1,1 @@
+"""Kernels of the downscaling methods and of their combination."""
