@@ -4,6 +4,7 @@ Run as ``python -m tests.benchmarks.study_scale [gigabytes] [layout ...]``. It n
 disk, and a machine with nothing else to do.
 """
 
+import itertools
 import os
 import sys
 import tempfile
@@ -22,10 +23,10 @@ import xclimprob as xcp
 from tests.benchmarks.harness import report
 
 MODELS, MEMBERS, YEARS = 6, 20, 30
-LAYOUTS = ("contiguous", "by_field", "by_start")
+LAYOUTS = ("contiguous", "by_field", "by_start", "by_member", "compressed")
 
 
-def write(path, years, members, side, by_field):
+def write(path, years, members, side, layout):
     noise = np.random.default_rng(list(path.name.encode())).random(2 * side**2, np.float32)
     axes = {
         "S": (
@@ -33,7 +34,7 @@ def write(path, years, members, side, by_field):
             {"units": "months since 1960-01-01", "calendar": "360"},
         ),
         "L": ([2.5], {"pointwidth": 3.0}),
-        "M": (range(members), {}),
+        "M": (members, {}),
         "Y": (np.linspace(-30, 30, side), {}),
         "X": (np.linspace(0, 60, side), {}),
     }
@@ -42,12 +43,11 @@ def write(path, years, members, side, by_field):
             file.createDimension(name, len(values))
             file.createVariable(name, "f4", name).setncatts(attrs)
             file[name][:] = values
-        chunks = (1, 1, 1, side, side) if by_field else None
-        variable = file.createVariable(
-            "tas", "f4", tuple(axes), chunksizes=chunks, fill_value=False
-        )
-        for year, member in np.ndindex(len(years), members):
-            shift = 997 * (year * members + member) % side**2
+        chunks = (1, 1, 1, side, side) if layout in ("by_field", "compressed") else None
+        storage = {"chunksizes": chunks, "zlib": layout == "compressed", "complevel": 1}
+        variable = file.createVariable("tas", "f4", tuple(axes), fill_value=False, **storage)
+        for year, member in np.ndindex(len(years), len(members)):
+            shift = 997 * (year * len(members) + member) % side**2
             variable[year, 0, member] = noise[shift : shift + side**2].reshape(side, side)
 
 
@@ -60,22 +60,21 @@ def peak_bytes():
 
 def write_hindcast(folder, layout, gigabytes):
     side = round((gigabytes * 1e9 / (4 * MODELS * MEMBERS * YEARS)) ** 0.5)
-    groups = [[year] for year in range(YEARS)] if layout == "by_start" else [range(YEARS)]
-    for model in range(MODELS):
-        for years in groups:
-            path = folder / f"gcm{model}_{1991 + years[0]}.nc"
-            write(path, years, MEMBERS, side, layout == "by_field")
-    write(folder / "obs.nc", range(YEARS), 1, side, False)
+    starts = [[year] for year in range(YEARS)] if layout == "by_start" else [range(YEARS)]
+    runs = [[member] for member in range(MEMBERS)] if layout == "by_member" else [range(MEMBERS)]
+    for model, years, members in itertools.product(range(MODELS), starts, runs):
+        run = f"_m{members[0]}" if layout == "by_member" else ""
+        write(folder / f"gcm{model}_{1991 + years[0]}{run}.nc", years, members, side, layout)
+    write(folder / "obs.nc", range(YEARS), [0], side, "contiguous")
     os.sync()  # or flushing them would compete with what is timed
 
 
 def read_and_sum(folder):
     """The floor: plain xarray and dask, in chunks that follow the files' own order."""
     files = sorted(folder.glob("gcm*.nc"))
-    arrays = [
-        xr.open_dataset(f, decode_times=False, chunks={"S": 1, "M": -1, "Y": -1, "X": -1}).tas
-        for f in files
-    ]
+    # Tens of megabytes each, whichever way the files are split.
+    chunks = {"S": 15 if "_m" in files[0].name else 1, "M": -1, "Y": -1, "X": -1}
+    arrays = [xr.open_dataset(f, decode_times=False, chunks=chunks).tas for f in files]
     dask.compute([array.sum(skipna=False) for array in arrays])
 
 

@@ -69,3 +69,12 @@ def test_two_that_save_at_once_do_not_get_each_others_code(workers):
 def test_a_full_home_folder_does_not_stop_them(workers):
     full = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))"
     assert workers("float32", first=full) == [0]
+
+
+def test_a_cache_that_names_a_module_since_removed_is_ignored(workers, tmp_path):
+    (tmp_path / "gone.py").write_text("class Options: pass")
+    index = "from numba.core.caching import IndexDataCacheFile as F\nimport gone\n"
+    workers("float32", first=index + "F._load_index = lambda _: {gone.Options: 'x'}")
+    (tmp_path / "gone.py").unlink()
+    assert workers("float32") == [0]
+    assert workers("float32") == [1]

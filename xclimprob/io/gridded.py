@@ -10,7 +10,7 @@ from typing import Any
 import xarray as xr
 
 from xclimprob.errors import InputError, require
-from xclimprob.io.uncompressed import Store
+from xclimprob.io.netcdf_store import Store
 
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zmetadata")
 _PICKLE = re.compile(r'"(id|name)": "(numcodecs\.)?pickle"')

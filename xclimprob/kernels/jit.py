@@ -37,6 +37,12 @@ class _Files(IndexDataCacheFile):
         with contextlib.suppress(OSError):
             super().save(key, (key, data))
 
+    def _load_index(self) -> Any:
+        try:
+            return super()._load_index()
+        except (ImportError, AttributeError):
+            return {}  # It was left by another version, and names types that have since moved.
+
 
 class _Cache(FunctionCache):
     """Numba notices only changes to a kernel's own file, and would run stale helpers."""

@@ -1,0 +1,43 @@
+"""xarray's NetCDF backend, with large NetCDF-4 variables read by `io.hdf5`."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
+from xarray.core import indexing
+
+from xclimprob.io.hdf5 import has_whole_rows, read_values
+
+_FILTERS = ("zlib", "szip", "zstd", "bzip2", "blosc", "shuffle", "fletcher32")
+# The library is quicker for a smaller variable.
+_SMALLEST_VARIABLE = 2**20
+
+
+class Store(xr.backends.NetCDF4DataStore):
+    """A variable has ``direct`` in its encoding if any band of it is cheap to read."""
+
+    def open_store_variable(self, name: str, var: Any) -> xr.Variable:
+        variable: xr.Variable = super().open_store_variable(name, var)
+        large = variable.dtype.kind in "fiu" and variable.nbytes >= _SMALLEST_VARIABLE
+        if not large or self.is_remote or not self.format.startswith("NETCDF4"):
+            return variable
+        encoding, shape = variable.encoding, variable.shape
+        whole_rows = has_whole_rows(shape, encoding.get("chunksizes") or shape, variable.dtype)
+        encoding["direct"] = whole_rows and not any(map(encoding.get, _FILTERS))
+        data: Any = indexing.LazilyIndexedArray(_Array(name, self))
+        return xr.Variable(variable.dims, data, variable.attrs, encoding)
+
+
+class _Array(NetCDF4ArrayWrapper):
+    def __init__(self, name: str, store: Store) -> None:
+        super().__init__(name, store)
+        self.path = Path(store._filename).resolve()
+
+    def _getitem(self, key: tuple[Any, ...]) -> Any:
+        wanted = [np.arange(size)[index] for size, index in zip(self.shape, key, strict=True)]
+        values = read_values(self.path, self.variable_name, list(map(np.atleast_1d, wanted)))
+        if values is None:
+            return super()._getitem(key)
+        return values.reshape([positions.size for positions in wanted if positions.ndim])
