@@ -5,7 +5,9 @@
 
 import functools
 import gc
+import inspect
 import operator
+import re
 import resource
 import subprocess
 import sys
@@ -15,11 +17,16 @@ import traceback
 import warnings
 
 import numpy as np
+import typer
 import xarray as xr
 
 import xclimprob as xcp
+from tests.benchmarks import sweep_calls
 from tests.benchmarks.harness import threads
-from tests.benchmarks.sweep_cases import CALLS, COMMANDS, LAYOUTS, SIZES, inputs, on_dask
+from tests.benchmarks.sweep_calls import CALLS, COMMANDS
+from tests.benchmarks.sweep_inputs import LAYOUTS, SIZES, inputs, on_dask
+from xclimprob import cli
+from xclimprob.accessor.pictures import Pictures
 
 # Seconds. To keep the sweep short, a slower call gets the region and not the globe; then only the
 # oddest layout; then none.
@@ -56,7 +63,15 @@ def measure(call, arguments, expected):
     return seconds, magnitude(result)
 
 
+def laid_out(layout, arguments):
+    """None if the layout applies to none of the arguments."""
+    changed = [layout(a) if isinstance(a, xr.DataArray | xr.Dataset) else a for a in arguments]
+    return None if all(map(operator.is_, changed, arguments)) else changed
+
+
 def cell(name, call, arguments, usual, scale):
+    if arguments is None:
+        return ""
     try:
         seconds, total = measure(call, arguments, 1.5 * usual[0])
     except Exception:
@@ -78,18 +93,14 @@ def row(name, call):
             cells += ["", ""]
             continue
         usual[size] = measure(call, arguments, 0)
-        lazy = [on_dask(argument) for argument in arguments]
+        lazy = laid_out(on_dask, arguments)
         cells += [short(1e3 * usual[size][0]), cell(name, call, lazy, usual[size], 1e3)]
     size = "globe" if usual.get("globe", [np.inf])[0] < LONGEST_FOR_LAYOUTS else "region"
     cells.append(size)
     for label, layout in LAYOUTS.items():
-        arguments = inputs(call, size)
-        changed = [layout(argument) for argument in arguments]
         longest = LONGEST_FOR_ANY_LAYOUT if label == ODDEST else 2 * LONGEST_ON_THE_REGION
-        if usual[size][0] > longest or all(map(operator.is_, changed, arguments)):
-            cells.append("")
-        else:
-            cells.append(cell(f"{name}, {label}", call, changed, usual[size], 1 / usual[size][0]))
+        changed = laid_out(layout, inputs(call, size)) if usual[size][0] <= longest else None
+        cells.append(cell(f"{name}, {label}", call, changed, usual[size], 1 / usual[size][0]))
     return cells
 
 
@@ -107,7 +118,7 @@ def print_row(*cells):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
-def sweep_calls(names):
+def time_calls(names):
     print("\nCPU ms in memory and on dask; then each layout's time over the usual one in memory.")
     print("Calls with * need a place.\n")
     header = ["Call", *(text for size in SIZES for text in (size, "dask")), "Layouts on", *LAYOUTS]
@@ -121,7 +132,7 @@ def sweep_calls(names):
             print_row(name, "**fails**")
 
 
-def sweep_commands(names):
+def time_commands(names):
     print("\n| Command, on the region | CPU s |\n|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         models, obs, record = inputs(lambda models, obs, record: None, "region")
@@ -134,14 +145,27 @@ def sweep_commands(names):
             print_row(name, command_seconds(COMMANDS[name], folder))
 
 
+def untimed():
+    """Public calls and commands that the sweep lacks."""
+    owners = (xcp.ProbAccessor, Pictures, xcp.TrackModel, xcp.TFTModel)
+    methods = [n for owner in owners for n, _ in inspect.getmembers(owner, inspect.isroutine)]
+    functions = [name for name in xcp.__all__ if name.islower()]
+    called = re.findall(r"\.(\w+)", inspect.getsource(sweep_calls))
+    commands = set(typer.main.get_command(cli.app).commands)
+    lacking = {name for name in (*methods, *functions) if name[0] != "_"} - set(called)
+    return sorted(lacking | commands - {line.split()[0] for line in COMMANDS.values()})
+
+
 def main(words=("",)):
     chosen = functools.partial(filter, lambda name: any(word in name for word in words))
     with threads(1), warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         warnings.simplefilter("ignore", xcp.DataWarning)
-        sweep_calls(chosen(CALLS))
+        time_calls(chosen(CALLS))
         if commands := list(chosen(COMMANDS)):
-            sweep_commands(commands)
+            time_commands(commands)
+    if lacking := untimed():
+        print(f"\n**Not timed:** {', '.join(lacking)}")
 
 
 if __name__ == "__main__":
