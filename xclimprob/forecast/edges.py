@@ -12,6 +12,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import observed_record
 from xclimprob.forecast.kinds import distribution_of
 from xclimprob.forecast.laws import Law
+from xclimprob.forecast.scale import frozen
 from xclimprob.kernels.jit import Array
 
 Period = tuple[int, int]
@@ -153,11 +154,6 @@ def _pooled(
         widest = usable[np.argmax(waiting * usable.sum(axis=1))]
         times = waiting & (usable[:, widest].any(axis=1))
         years = usable[times].any(axis=0)
-        by_cell = record[years].transpose(2, 0, 1).copy()
-        by_cell[np.isinf(by_cell)] = np.nan
-        ordered = np.sort(by_cell.reshape(len(by_cell), -1), axis=1)
-        left_out = np.ascontiguousarray(~usable[times][:, years])
-        left_out_quantiles(
-            ordered, by_cell, left_out, np.flatnonzero(times), np.array(levels), values, share
-        )
+        pool, left_out = frozen(record if years.all() else record[years]), ~usable[times][:, years]
+        left_out_quantiles(pool, left_out, np.flatnonzero(times), np.array(levels), values, share)
         waiting &= ~times

@@ -63,5 +63,5 @@ def thinned(sample: Array, weight: Array, levels: Array) -> tuple[Array, Array]:
 
     room = min(len(sample) // 2, 40 * (len(levels) + 1))
     values, weights = np.zeros((2, room, sample.shape[1]), sample.dtype)
-    rows = thin(sample, weight, frozen(levels), values, weights)
+    rows = thin(sample, weight, frozen(np.sort(levels[~np.isnan(levels)])), values, weights)
     return (sample, weight) if rows < 0 else (frozen(values[:rows]), frozen(weights[:rows]))

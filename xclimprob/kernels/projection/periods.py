@@ -13,6 +13,21 @@ def _add(total: Array, count: Array, cell: int, value: float, wanted: bool) -> N
     count[cell] += real(1) if used else real(0)
 
 
+@inline
+def _add_four(total: Array, count: Array, origin: Array, values: Array, steps: Array) -> None:
+    """Memory delivers four rows at once faster than one after another."""
+    a, b = np.ascontiguousarray(values[steps[0]]), np.ascontiguousarray(values[steps[1]])
+    c, d = np.ascontiguousarray(values[steps[2]]), np.ascontiguousarray(values[steps[3]])
+    real = total.dtype.type
+    for cell in range(len(total)):
+        part = seen = real(0)
+        for value in (a[cell], b[cell], c[cell], d[cell]):
+            part += value - origin[cell] if value - value == real(0) else real(0)
+            seen += real(1) if value - value == real(0) else real(0)
+        total[cell] += part
+        count[cell] += seen
+
+
 @kernel
 def window_means(
     values: Array, first: Array, mean: Array, years: Array, slots: Array, length: int, needed: Array
@@ -39,20 +54,21 @@ def window_means(
         for cell in range(cells):
             origin[cell] = row[cell] if np.isfinite(row[cell]) else origin[cell]
     mean[:] = 0
+    steps = np.empty(values.shape[0], np.int64)
     for slot in range(needed.size):
         total[:], count[:] = 0, 0
+        found = 0
         for step in range(values.shape[0]):
-            year = float(years[step])
-            if slots[step] != slot or not earliest <= year < latest:
-                continue
-            row = np.ascontiguousarray(values[step])
-            if alike:
-                for cell in range(cells):
-                    _add(total, count, cell, row[cell] - origin[cell], True)
-            else:
-                for cell in range(cells):
-                    inside = (year >= first[cell]) & (year < first[cell] + length)
-                    _add(total, count, cell, row[cell] - origin[cell], inside)
+            steps[found] = step
+            found += (slots[step] == slot) & (earliest <= years[step] < latest)
+        done = found - found % 4 if alike else 0
+        for at in range(0, done, 4):
+            _add_four(total, count, origin, values, steps[at:])
+        for step in steps[done:found]:
+            row, year = np.ascontiguousarray(values[step]), float(years[step])
+            for cell in range(cells):
+                inside = (year >= first[cell]) & (year < first[cell] + length)
+                _add(total, count, cell, row[cell] - origin[cell], inside)
         out, least = mean[slot // together], needed[slot]
         for cell in range(cells):
             level = origin[cell] + np.float64(total[cell]) / count[cell]
