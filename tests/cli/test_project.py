@@ -45,6 +45,16 @@ def test_each_method_writes_a_forecast(files, options, method):
     assert forecast.attrs["method"] == method and forecast.prob.mean().notnull().all()
 
 
+def test_rain_in_cmip_units_is_not_rounded_to_zero(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runs = xcp.tutorial.cmip("pr", scenarios=["ssp585"], members=1)[0].sel(time=slice(1995, 2060))
+    (runs / 86400).assign_attrs(units="kg m-2 s-1").to_netcdf("pr.nc")
+    assert main(["project", "pr.nc", "--report=r.html"]) == 0
+    median = f"{xr.load_dataset('projection.nc').prob.quantile(0.5).item():.7f}"
+    assert float(median) > 0 and f"{median} (" in capsys.readouterr().out
+    assert f"<td>{median}</td>" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
 def test_a_season_of_monthly_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runs = xcp.tutorial.cmip(scenarios=["ssp245"], members=1, monthly=True)[0]

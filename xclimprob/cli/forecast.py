@@ -11,11 +11,10 @@ from typer import Argument, Option
 import xclimprob as xcp
 from xclimprob.cli.arguments import items, named_paths, path_list, reader_options
 from xclimprob.cli.inputs import Options, loaded, settled_by
-from xclimprob.cli.summary import print_rows
+from xclimprob.cli.summary import print_rows, quantile_table
 from xclimprob.errors import InputError
 
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".eps", ".tif", ".tiff")
-_LEVELS = {"q05": 0.05, "q25": 0.25, "median": 0.5, "q75": 0.75, "q95": 0.95}
 
 
 def forecast(
@@ -146,9 +145,7 @@ def _forecaster(
 
 
 def _table(result: xr.Dataset) -> xr.Dataset:
-    quantiles = result.prob.quantile(list(_LEVELS.values()))
-    columns = {name: quantiles.isel(quantile=at, drop=True) for at, name in enumerate(_LEVELS)}
-    table = xr.Dataset({"mean": result.prob.mean(), **columns})
+    table = xr.Dataset({"mean": result.prob.mean(), **quantile_table(result, 0.25)})
     if "units" not in table.coords and result.attrs["quantity_units"]:
         table.coords["units"] = result.attrs["quantity_units"]
     return table.drop_vars("origin", errors="ignore").transpose(..., "time")

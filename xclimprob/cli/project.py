@@ -3,21 +3,17 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-import numpy as np
 import xarray as xr
 from typer import Argument, Option
 
 import xclimprob as xcp
 from xclimprob.cli import arguments
 from xclimprob.cli.inputs import ObsOptions, loaded, open_observations, settled_by
-from xclimprob.cli.summary import print_rows
+from xclimprob.cli.summary import print_ranges, print_rows, quantile_table
 from xclimprob.errors import InputError
 
 _METHODS = ("family", "institute", "equal", "climwip", "constrain", "delta")
 _NEED_OBS = _METHODS[3:]
-_LEVELS = {"q05": 0.05, "q17": 0.17, "median": 0.5, "q83": 0.83, "q95": 0.95}
-_MOST_STATEMENTS = 24
-_FEW_FAMILIES = 5
 
 
 def project(
@@ -107,12 +103,16 @@ def project(
             "family", weights=_weights(method, cube, changes, record)
         )
     forecast = _loaded(forecast)
-    (_table(forecast, limits) if out.suffix.lower() == ".csv" else forecast).prob.save(out)
+    if out.suffix.lower() == ".csv":
+        chances = {f"above_{x:g}": forecast.prob.exceedance(x) for x in limits}
+        quantile_table(forecast, 0.17).assign(chances).prob.save(out)
+    else:
+        forecast.prob.save(out)
     if report:
         from xclimprob.plot.report.projection import write_report
 
         write_report(report, forecast, changes, cube, record, past, threshold=limits or None)
-    _print(forecast, counts, limits, method, changes if method == "family" else None)
+    print_ranges(forecast, counts, limits, method, changes if method == "family" else None)
     print_rows({"Wrote": ", ".join(str(path) for path in (out, report) if path)})
 
 
@@ -155,58 +155,3 @@ def _weights(method: str, cube: xr.DataArray, changes: xr.DataArray, record: Any
     if method == "family":
         return None
     return changes.prob.family_weights(by="model" if method == "equal" else method)
-
-
-def _table(forecast: xr.Dataset, thresholds: list[float]) -> xr.Dataset:
-    quantiles = forecast.prob.quantile(list(_LEVELS.values()))
-    table = quantiles.assign_coords(quantile=list(_LEVELS)).to_dataset("quantile")
-    return table.assign({f"above_{x:g}": forecast.prob.exceedance(x) for x in thresholds})
-
-
-def _print(
-    forecast: xr.Dataset,
-    counts: xr.Dataset,
-    thresholds: list[float],
-    method: str,
-    changes: xr.DataArray | None,
-) -> None:
-    from xclimprob.cube.places import place_of
-    from xclimprob.projection.language import scenario_name
-    from xclimprob.projection.runs import area_average
-
-    quantiles = forecast.prob.quantile([0.05, 0.5, 0.95])
-    overall, units = area_average(quantiles).compute(), forecast.attrs["quantity_units"]
-    where = ", averaged over all places" if place_of(quantiles).dims else ""
-    rows = {"Method": f"{method}; median (5-95 %) of {forecast.attrs['quantity']}{where}"}
-    predicted = None
-    if changes is not None and counts["families"].min() > 1:
-        predicted = area_average(changes.prob.summary()["family_prediction_interval"]).compute()
-    for at in range(counts.sizes.get("scenario", 1)):
-        case, held = (x.isel(scenario=at, missing_dims="ignore") for x in (overall, counts))
-        name = scenario_name(held["scenario"].item()) if "scenario" in held.coords else "Runs"
-        ranges = "; ".join(
-            f"{middle:.2f} ({low:.2f} to {high:.2f}) {units}"
-            for low, middle, high in np.reshape(case.transpose(..., "quantile").data, (-1, 3))
-        )
-        if predicted is not None and predicted.size == 2 * counts["models"].size:
-            low, high = predicted.isel(scenario=at, missing_dims="ignore").values.ravel()
-            ranges += f"; 90 % prediction interval {low:.2f} to {high:.2f}"
-        size = "models: {models}, families: {families}, runs: {runs}".format(
-            **{key: int(held[key]) for key in ("models", "families", "runs")}
-        )
-        rows[name] = f"{ranges} ({size})" if held["runs"] else "no run covers these years"
-    if counts.get("shared_models", 0) and (counts["models"] > counts["shared_models"]).any():
-        rows["Take care"] = (
-            f"only {int(counts['shared_models'])} models have every scenario; "
-            "add --shared to compare scenarios"
-        )
-    if counts["families"].min() < _FEW_FAMILIES:
-        rows["Too narrow"] = f"a range from under {_FEW_FAMILIES} families understates the spread"
-    elif "sample" in forecast and forecast.attrs.get("averaging") != "single year":
-        rows["Note"] = "5-95 % of an ensemble holds the outcome less than 90 % of the time"
-    if unknown := forecast.attrs.get("unknown_models"):
-        rows["Own family"] = unknown
-    print_rows(rows)
-    if thresholds and quantiles.size // 3 * np.size(thresholds) <= _MOST_STATEMENTS:
-        for line in forecast.prob.statement(thresholds).splitlines():
-            print_rows({"*": line})

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+_MOST_STATEMENTS = 24
+_FEW_FAMILIES = 5
+
 
 def print_rows(rows: dict[str, Any]) -> None:
     """Aligned labels and values. Control characters from a file never reach the terminal."""
@@ -58,3 +61,60 @@ def print_verdict(
 
 def _each(figure: xr.DataArray, spelling: str) -> str:
     return "  ".join(map(spelling.format, figure.values.ravel()))
+
+
+def quantile_table(forecast: xr.Dataset, inner: float) -> xr.Dataset:
+    """A variable for each of five quantiles, such as q05, q25, median, q75 and q95."""
+    levels = [0.05, inner, 0.5, round(1 - inner, 2), 0.95]
+    names = ["median" if level == 0.5 else f"q{100 * level:02.0f}" for level in levels]
+    return forecast.prob.quantile(levels).assign_coords(quantile=names).to_dataset("quantile")
+
+
+def print_ranges(
+    forecast: xr.Dataset,
+    counts: xr.Dataset,
+    thresholds: list[float],
+    method: str,
+    changes: xr.DataArray | None,
+) -> None:
+    """A projection's range in each scenario, what limits it, and its statements."""
+    from xclimprob.cube.places import place_of
+    from xclimprob.plot.labels import decimals_for
+    from xclimprob.projection.language import scenario_name
+    from xclimprob.projection.runs import area_average
+
+    quantiles = forecast.prob.quantile([0.05, 0.5, 0.95])
+    overall, units = area_average(quantiles).compute(), forecast.attrs["quantity_units"]
+    where = ", averaged over all places" if place_of(quantiles).dims else ""
+    rows = {"Method": f"{method}; median (5-95 %) of {forecast.attrs['quantity']}{where}"}
+    predicted, digits = None, decimals_for(overall)
+    fewest = counts["families"].where(counts["runs"] > 0).min()
+    if changes is not None and counts["families"].min() > 1:
+        predicted = area_average(changes.prob.summary()["family_prediction_interval"]).compute()
+    for at in range(counts.sizes.get("scenario", 1)):
+        case, held = (x.isel(scenario=at, missing_dims="ignore") for x in (overall, counts))
+        name = scenario_name(held["scenario"].item()) if "scenario" in held.coords else "Runs"
+        ranges = "; ".join(
+            f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}) {units}"
+            for low, middle, high in np.reshape(case.transpose(..., "quantile").data, (-1, 3))
+        )
+        if predicted is not None and predicted.size == 2 * counts["models"].size:
+            low, high = predicted.isel(scenario=at, missing_dims="ignore").values.ravel()
+            ranges += f"; 90 % prediction interval {low:.{digits}f} to {high:.{digits}f}"
+        size = ", ".join(f"{key}: {int(held[key])}" for key in ("models", "families", "runs"))
+        rows[name] = f"{ranges} ({size})" if held["runs"] else "no run covers these years"
+    if counts.get("shared_models", 0) and (counts["models"] > counts["shared_models"]).any():
+        rows["Take care"] = (
+            f"only {int(counts['shared_models'])} models have every scenario; "
+            "add --shared to compare scenarios"
+        )
+    if fewest < _FEW_FAMILIES:
+        rows["Too narrow"] = f"a range from under {_FEW_FAMILIES} families understates the spread"
+    elif "sample" in forecast and forecast.attrs.get("averaging") != "single year":
+        rows["Note"] = "5-95 % of an ensemble holds the outcome less than 90 % of the time"
+    if unknown := forecast.attrs.get("unknown_models"):
+        rows["Own family"] = unknown
+    print_rows(rows)
+    if thresholds and quantiles.size // 3 * len(thresholds) <= _MOST_STATEMENTS:
+        for line in forecast.prob.statement(thresholds).splitlines():
+            print_rows({"*": line})

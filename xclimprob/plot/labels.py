@@ -127,6 +127,12 @@ def chance(probability: Any) -> str:
     return f"{'<1' if value < 0.5 else '>99' if value >= 99.5 else round(value)} %"
 
 
+def decimals_for(values: xr.DataArray) -> int:
+    """Two, or enough for two figures of the largest: CMIP's rain is in kg m-2 s-1."""
+    largest = float(abs(values).max())
+    return max(2, 1 - math.floor(math.log10(largest))) if 0 < largest < math.inf else 2
+
+
 def number(value: Any, digits: int = 2, *, percent: bool = False) -> str:
     """A table's figure, with a true minus sign, and a dash where there is none."""
     value = float(value) * (100 if percent else 1)

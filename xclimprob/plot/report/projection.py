@@ -124,10 +124,13 @@ def _add_outlook(page: Page, forecast: xr.Dataset, threshold: Any) -> None:
         rows, caption = area_average(quantiles), "Each place's figures, averaged over the area. "
     else:
         rows, caption = quantiles, ""
-    counted = "sample" in forecast
+    counted, digits = "sample" in forecast, labels.decimals_for(rows)
     page.table(
         ["", "Median", *(_COUNTED_RANGES if counted else _CALIBRATED_RANGES)],
-        ([name, number(q[0]), _range(q[1:3]), _range(q[3:])] for q, name in _rows(rows, "level")),
+        (
+            [name, number(q[0], digits), _range(q[1:3], digits), _range(q[3:], digits)]
+            for q, name in _rows(rows, "level")
+        ),
         caption + labels.value_label(forecast),
     )
     if counted and forecast.attrs.get("averaging") != "single year":
@@ -157,6 +160,7 @@ def _add_models(page: Page, changes: xr.DataArray) -> None:
     page.section("The models")
     overall = area_average(changes)
     figures = summary(overall).merge(model_counts(overall), compat="override")
+    digits = labels.decimals_for(overall)
     header = ["", "Runs", "Models", "Families", "Effective size", "Mean"]
     header += ["90 % confidence interval", "90 % prediction interval"]
     compared = changes.sizes.get("scenario", 1) > 1
@@ -168,9 +172,10 @@ def _add_models(page: Page, changes: xr.DataArray) -> None:
             name,
             *(int(row[key]) for key in ("runs", "models", "families")),
             number(row["effective_size"], 1),
-            number(row["family_mean"]),
-            *(_range(row[f"family_{kind}_interval"]) for kind in ("confidence", "prediction")),
-            *([number(row["shared_mean"])] if compared else []),
+            number(row["family_mean"], digits),
+            _range(row["family_confidence_interval"], digits),
+            _range(row["family_prediction_interval"], digits),
+            *([number(row["shared_mean"], digits)] if compared else []),
         ]
         for row, name in _rows(figures, "bound")
     )
@@ -244,5 +249,5 @@ def _rows(obj: Any, *kept: str) -> list[tuple[Any, str]]:
     return [(part, name or only) for part, name in labels.slices(obj, dims)]
 
 
-def _range(ends: Any) -> str:
-    return f"{number(ends[0])} to {number(ends[1])}"
+def _range(ends: Any, digits: int) -> str:
+    return f"{number(ends[0], digits)} to {number(ends[1], digits)}"
