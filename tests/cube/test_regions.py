@@ -56,6 +56,18 @@ def test_a_box_across_the_date_line_in_every_form(region):
     xr.testing.assert_allclose(FIELD.prob.area_mean(region), block_mean((-5, 5), (170, 200)))
 
 
+@pytest.mark.filterwarnings("ignore:Regions outside")
+def test_means_do_not_depend_on_the_order_in_memory():
+    values = np.random.default_rng(0).normal(size=(3, 30, 10, 12)).astype("float32")
+    values[values > 1], values[0, 0], values[1, 1, 2, 2] = np.nan, np.nan, np.inf
+    coords = {"member": range(3), "time": range(1991, 2021), "lat": range(10), "lon": range(8, 20)}
+    cube = xr.DataArray(values, coords)
+    for regions in (None, {"west": WEST, "east": EAST, "away": shapely.box(90, 0, 95, 5)}):
+        found = cube.copy(data=np.asfortranarray(values)).prob.area_mean(regions)
+        xr.testing.assert_allclose(found, cube.prob.area_mean(regions), atol=1e-6)
+        assert found.dtype == np.float32
+
+
 def test_districts_from_files_frames_and_masks(tmp_path):
     frame = geopandas.GeoDataFrame(
         {"code": [7, 8], "NAME_1": ["W", "É"]}, geometry=[WEST, EAST], crs=4326

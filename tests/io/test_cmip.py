@@ -110,6 +110,17 @@ def test_compressed_files_equal_the_netcdf_librarys_reading(tmp_path, encoding):
         xcp.open_cmip([tmp_path, tmp_path / "typo.nc"])
 
 
+def test_rainfall_in_one_file_of_many_models_is_regridded_conservatively(tmp_path):
+    grid = {"lat": np.arange(-85.0, 90, 10), "lon": np.arange(5.0, 360, 10)}
+    values = np.random.default_rng(0).gamma(1, 2, (2, 3, 18, 36))
+    rain = xr.DataArray(
+        values, {"model": ["A", "B"], "time": [2000, 2001, 2002], **grid}, name="pr"
+    )
+    rain.to_netcdf(tmp_path / "all.nc")
+    coarse = xcp.open_cmip(tmp_path / "all.nc", grid=30).squeeze("member")
+    np.testing.assert_allclose(coarse.prob.area_mean(), rain.prob.area_mean())
+
+
 def test_refusals(tmp_path):
     with pytest.raises(InputError, match="no NetCDF files or tables"):
         xcp.open_cmip(tmp_path)

@@ -2,6 +2,7 @@
 
 import calendar
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,20 @@ import xarray as xr
 from xclimprob.errors import InputError
 
 _INITIALS = "JFMAMJJASOND"
-_NAMES = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december",
+    "janvier fevrier mars avril mai juin juillet aout septembre octobre novembre decembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "janeiro fevereiro marco abril maio junho julho agosto setembro outubro novembro dezembro",
+    "januar februar marz april mai juni juli august september oktober november dezember",
 )
+_MONTHS = {
+    name[:length]: number
+    for names in _MONTH_NAMES
+    for number, name in enumerate(names.split(), 1)
+    for length in range(3, len(name) + 1)
+    if name[:length] != "jui"
+}
 _EPOCH = 1970 * 12
 # Stamps closer together than this belong to daily, pentad or dekad data.
 _SHORTEST_MONTH = 27 * 86400
@@ -103,7 +114,7 @@ def parse_season(season: str) -> tuple[int, int]:
     text = str(season).strip().lower()
     if text in ("annual", "year"):
         return 0, 12
-    ends = [_month_named(part) for part in re.split(r"\s*(?:-|–|/|\bto\b)\s*", text)]
+    ends = [(month_named(part) or 0) - 1 for part in re.split(r"\s*(?:-|–|/|\bto\b)\s*", text)]
     if len(ends) <= 2 and min(ends) >= 0:
         return ends[0], (ends[-1] - ends[0]) % 12 + 1
     starts = [m for m in range(12) if (_INITIALS * 2)[m:].startswith(text.upper())]
@@ -115,14 +126,16 @@ def parse_season(season: str) -> tuple[int, int]:
     )
 
 
-def _month_named(text: str) -> int:
-    return next((m for m, name in enumerate(_NAMES) if len(text) > 2 and name.startswith(text)), -1)
+def month_named(name: str) -> int | None:
+    """The number of a month named in English, French, Spanish, Portuguese or German."""
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+    return _MONTHS.get(plain.lower().strip(" ."))
 
 
 def season_name(first: int, months: int | None) -> str:
     """ "DJF" for several months from a month number, "Dec" for one."""
     if months is None or months == 1:
-        return _NAMES[first % 12][:3].title()
+        return _MONTH_NAMES[0].split()[first % 12][:3].title()
     if months > 12:
         return f"{months} months from {season_name(first, 1)}"
     return "".join(_INITIALS[(first + offset) % 12] for offset in range(months))

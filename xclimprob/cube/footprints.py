@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube import outlines
+from xclimprob.cube import outlines, polygons
 from xclimprob.cube.names import plain
 from xclimprob.cube.outlines import Rings
 from xclimprob.cube.places import area_weights, place_of
@@ -33,13 +33,13 @@ class Footprint:
 def regions_by_name(regions: Any, name: str | None) -> dict[Hashable, Any] | None:
     """The regions in a collection, or None if ``regions`` is a single nameless one."""
     if isinstance(regions, str | os.PathLike):
-        regions = outlines.read_polygons(Path(regions).expanduser())
+        regions = polygons.read_polygons(Path(regions).expanduser())
     if isinstance(regions, xr.DataArray | xr.Dataset):
         return _masks_by_name(regions)
     if hasattr(regions, "to_geodataframe"):
         regions = regions.to_geodataframe()
     if hasattr(regions, "crs") or (isinstance(regions, Mapping) and "features" in regions):
-        return {key: _Outline(rings) for key, rings in outlines.named_rings(regions, name).items()}
+        return {key: _Outline(rings) for key, rings in polygons.named_rings(regions, name).items()}
     if not isinstance(regions, Mapping) or _is_box(regions) or isinstance(regions.get("type"), str):
         return None
     return dict(regions)
@@ -118,7 +118,7 @@ class Surface:
         if isinstance(region, _Outline):
             return self._of_rings(region.rings)
         return self._of_rings(
-            _box_rings(region) if _is_box(region) else outlines.polygon_rings(region)
+            _box_rings(region) if _is_box(region) else polygons.polygon_rings(region)
         )
 
     def _of_rings(self, rings: Rings) -> Footprint:

@@ -1,5 +1,6 @@
 """Means over boxes, masks and polygons."""
 
+import math
 import warnings
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -7,12 +8,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.apply import In, Out, apply_kernel
 from xclimprob.cube.fields import map_fields
 from xclimprob.cube.footprints import Footprint, Surface, regions_by_name
 from xclimprob.cube.outlines import as_text, signed_area
 from xclimprob.cube.places import AXIS_ATTRS, describe_place, replace_place
 from xclimprob.errors import DataWarning, InputError
+from xclimprob.kernels.regions import place_means
 from xclimprob.kernels.regridding import run_sums
+
+_SHORTEST_ROW, _TILE_VALUES = 64, 2**23
 
 
 def area_mean(cube: xr.DataArray, regions: Any = None, *, name: str | None = None) -> xr.DataArray:
@@ -44,10 +49,27 @@ def area_mean(cube: xr.DataArray, regions: Any = None, *, name: str | None = Non
 
 
 def _means(data: Any, footprints: Sequence[Footprint]) -> Any:
-    """Each spatial chunk is summed where it lies, and one that no region touches is not read."""
+    """From ``(..., y, x)`` to ``(..., region)``, reading memory in its own order."""
     region = np.repeat(np.arange(len(footprints)), [f.cells.size for f in footprints])
     y, x = np.divmod(np.concatenate([f.cells for f in footprints]), data.shape[-1])
     weights = np.concatenate([f.weights / (f.weights.sum() or 1) for f in footprints])
+    if not isinstance(data, np.ndarray) or not _is_stored_by_place(data):
+        return _chunk_means(data, region, y, x, weights, len(footprints))
+    array, dtype = xr.DataArray(data), np.result_type(data.dtype, np.float32)
+    inputs = [In(array, array.dims[-2:], dtype, strided=True)]
+    outputs = [Out(dtype, {"region": len(footprints)})]
+    cells = max(_SHORTEST_ROW, _TILE_VALUES // math.prod(data.shape[-2:]))
+    (means,) = apply_kernel(place_means, inputs, outputs, region, y, x, weights, tile_cells=cells)
+    return np.moveaxis(means.values, 0, -1)
+
+
+def _is_stored_by_place(data: np.ndarray) -> bool:
+    steps = [abs(step) for step, n in zip(data.strides[-2:], data.shape[-2:], strict=True) if n > 1]
+    return min(steps, default=0) >= _SHORTEST_ROW * data.itemsize
+
+
+def _chunk_means(data: Any, region: Any, y: Any, x: Any, weights: Any, count: int) -> Any:
+    """Each spatial chunk is summed where it lies, and one that no region touches is not read."""
     chunks = getattr(data, "chunks", [(size,) for size in data.shape])
     rows, columns = (np.cumsum((0, *sizes)) for sizes in chunks[-2:])
     j, i = np.searchsorted(rows, y, "right") - 1, np.searchsorted(columns, x, "right") - 1
@@ -58,12 +80,12 @@ def _means(data: Any, footprints: Sequence[Footprint]) -> Any:
         down, across = slice(*rows[j[own[0]] :][:2]), slice(*columns[i[own[0]] :][:2])
         cells = (y[own] - down.start) * (across.stop - across.start) + x[own] - across.start
         runs = _runs(region[own], cells)
-        shape = (2 * len(footprints),)
+        shape = (2 * count,)
         parts.append(map_fields(run_sums, data[..., down, across], shape, runs, weights[own]))
     sums = parts[0] if len(parts) == 1 else np.stack(parts).sum(0)
     if isinstance(sums, np.ndarray):
         return _ratios(sums)
-    halved = (*sums.chunks[:-1], (len(footprints),))
+    halved = (*sums.chunks[:-1], (count,))
     return sums.map_blocks(_ratios, chunks=halved, meta=sums._meta)
 
 

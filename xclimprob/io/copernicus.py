@@ -9,25 +9,7 @@ from xclimprob.cube.calendars import is_submonthly, month_starts
 from xclimprob.cube.timing import Timing, nominal_starts
 from xclimprob.io.pieces import Piece
 
-_ACCUMULATED = (
-    "tp",
-    "cp",
-    "lsp",
-    "sf",
-    "e",
-    "pev",
-    "ro",
-    "sro",
-    "ssro",
-    "ssr",
-    "ssrd",
-    "str",
-    "strd",
-    "tsr",
-    "ttr",
-    "sshf",
-    "slhf",
-)
+_ACCUMULATED = "tp cp lsp sf e pev ro sro ssro ssr ssrd str strd tsr ttr sshf slhf".split()  # noqa: SIM905
 _DAY = np.timedelta64(1, "D")
 _PROBED_STEPS, _PROBED_CELLS = 72, 16
 

@@ -19,7 +19,9 @@ from xclimprob.io.atomic import (
     publish,
     refuse_inputs,
 )
+from xclimprob.io.cf_metadata import is_foreign, with_cf_metadata
 from xclimprob.io.cpt.writer import prepare_cpt, write_cpt
+from xclimprob.io.gridded import is_zarr
 from xclimprob.io.progress import progress_bar
 from xclimprob.io.tables.writer import prepare_csv, write_csv
 
@@ -34,9 +36,7 @@ class _Format:
 
 
 FORMATS = {
-    "netcdf": _Format(
-        (".nc", ".nc4", ".cdf"), cf_writers.with_cf_metadata, cf_writers.write_netcdf
-    ),
+    "netcdf": _Format((".nc", ".nc4", ".cdf"), with_cf_metadata, cf_writers.write_netcdf),
     "zarr": _Format((".zarr",), cf_writers.prepare_zarr, cf_writers.write_zarr),
     "csv": _Format((".csv",), prepare_csv, write_csv),
     "cpt": _Format((".tsv", ".txt", ".cpt"), prepare_cpt, write_cpt),
@@ -112,7 +112,7 @@ def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
 def _check_target(
     obj: xr.Dataset | xr.DataArray, path: Path, folder: bool, overwrite: bool
 ) -> None:
-    if path.is_dir() and not (folder and (cf_writers.is_zarr(path) or not any(path.iterdir()))):
+    if path.is_dir() and not (folder and (is_zarr(path) or not any(path.iterdir()))):
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not path.is_dir() and (folder or not path.is_file()):
         raise InputError(f"{path} exists and is not of this format. Choose another name.")
@@ -121,7 +121,7 @@ def _check_target(
     parts = [obj, *(obj.variables.values() if isinstance(obj, xr.Dataset) else ())]
     sources = {Path(str(p.encoding["source"])).resolve() for p in parts if "source" in p.encoding}
     refuse_inputs(path, noted_inputs() | sources, _OVERWRITE)
-    if path.exists() and (_is_open(path) or cf_writers.is_foreign(path)):
+    if path.exists() and (_is_open(path) or is_foreign(path)):
         raise InputError(
             f"{path} is open, or holds data that xclimprob did not write, so it may be an input. "
             f"Choose another name{_OVERWRITE}."

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.places import AXIS_ATTRS
 from xclimprob.errors import InputError
 from xclimprob.io.text.lines import reading
 from xclimprob.io.track_archives import read_fixes
@@ -16,8 +17,7 @@ STEP_HOURS = 6
 _STEP = pd.Timedelta(hours=STEP_HOURS)
 _LONGEST_DAYS = 120
 _ATTRIBUTES = {
-    "lat": {"standard_name": "latitude", "units": "degrees_north"},
-    "lon": {"standard_name": "longitude", "units": "degrees_east"},
+    **AXIS_ATTRS,
     "wind": {"long_name": "maximum sustained wind", "units": "knots"},
     "pressure": {"long_name": "minimum central pressure", "units": "hPa"},
     "tropical": {"long_name": "1 while the system is a tropical or subtropical cyclone, else 0"},

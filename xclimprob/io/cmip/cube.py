@@ -1,11 +1,10 @@
-"""Joining CMIP files into one lazy cube. A task reads, averages and regrids its own years."""
+"""Joining CMIP files into one lazy cube: which steps of which files each chunk holds."""
 
 import itertools
 import math
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import dask.array as da
@@ -14,48 +13,15 @@ import xarray as xr
 from dask.base import tokenize
 
 from xclimprob.cube.calendars import month_starts
-from xclimprob.cube.places import place_of
-from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.regrid import regrid
 from xclimprob.cube.units import conversion
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.io.cmip.files import Form, Piece, read_steps
-from xclimprob.io.cmip.grid import Grid, common_place, distinct_places
+from xclimprob.io.cmip.blocks import Block, Read, Target, read_block
+from xclimprob.io.cmip.files import Piece
+from xclimprob.io.cmip.grid import Grid, common_place, distinct_places, regridded, usual_method
 from xclimprob.io.cmip.runs import Layout, Run
 
 _CHUNK_BYTES = 32 * 2**20
 _KEPT_ATTRS = ("standard_name", "long_name", "units")
-
-
-@dataclass(frozen=True)
-class _Read:
-    """Steps ``starts[i]`` to ``stops[i]`` of a file add ``share`` of a value to ``targets[i]``."""
-
-    path: str
-    form: Form
-    starts: np.ndarray
-    stops: np.ndarray
-    targets: np.ndarray
-    share: float
-    scale: float
-    offset: float
-
-
-@dataclass(frozen=True)
-class _Block:
-    """For each member of a chunk, what it reads."""
-
-    members: list[list[_Read]]
-    steps: int
-
-
-@dataclass(frozen=True)
-class _Target:
-    place: xr.Dataset
-    method: str | None
-    dims: tuple[Any, ...]
-    shape: tuple[int, ...]
-    dtype: np.dtype
 
 
 def lazy_cube(pieces: list[Piece], layout: Layout, grid: Grid, method: str | None) -> xr.DataArray:
@@ -92,21 +58,17 @@ def _common_span(pieces: Sequence[Piece]) -> int:
     return max(examples)
 
 
-def _target(
-    pieces: Sequence[Piece], grid: Grid, method: str | None
-) -> tuple[xr.DataArray, _Target]:
+def _target(pieces: Sequence[Piece], grid: Grid, method: str | None) -> tuple[xr.DataArray, Target]:
     """Regrid one blank field of each grid now, so that any mismatch is refused before reading."""
     examples = {piece.form: piece for piece in reversed(pieces)}.values()
     templates = distinct_places([piece.template for piece in examples])
     place = common_place(templates, grid)
-    rain = is_rainfall(templates[0].rename(pieces[0].name.variable))
-    places = [place_of(place), *map(place_of, templates)]
-    if method is None and rain and all(one.is_rectilinear for one in places):
-        method = "conservative"
-    field = _regridded(templates[0], place, method)
+    named = [template.rename(pieces[0].name.variable) for template in templates]
+    method = method or usual_method(named, place)
+    field = regridded(templates[0], place, method)
     others = [dim for dim in field.dims if dim not in place.dims]
     for template in templates[1:]:
-        if dict(_regridded(template, place, method).sizes) != dict(field.sizes):
+        if dict(regridded(template, place, method).sizes) != dict(field.sizes):
             raise InputError(
                 f"The files' dimensions differ: {template.sizes}, {templates[0].sizes}."
             )
@@ -115,15 +77,11 @@ def _target(
         if ours.dtype.kind in "fi" and not np.allclose(ours, theirs, rtol=1e-4):
             raise InputError(f"{piece.name.path} has another {dim} than the other files.")
     dtype = np.result_type(np.float32, *{piece.template.dtype for piece in pieces})
-    return field, _Target(place, method, field.dims, field.shape, dtype)
-
-
-def _regridded(array: xr.DataArray, place: xr.Dataset, method: str | None) -> xr.DataArray:
-    return regrid(array, place, method=method or "bilinear") if place.coords else array
+    return field, Target(place, method, field.dims, field.shape, dtype)
 
 
 def _graph(
-    pieces: list[Piece], layout: Layout, target: _Target, months: np.ndarray, span: int, units: Any
+    pieces: list[Piece], layout: Layout, target: Target, months: np.ndarray, span: int, units: Any
 ) -> da.Array:
     by_run = _by_run(pieces)
     output_bytes = math.prod(target.shape) * target.dtype.itemsize
@@ -145,12 +103,12 @@ def _graph(
             _plan([p for run in c for p in by_run[run]], months, span, edges, units) for c in chains
         ]
         for t, size in enumerate(steps.tolist()):
-            block = _Block([plan.get(t, []) for plan in plans], size)
+            block = Block([plan.get(t, []) for plan in plans], size)
             # Scenarios share their historical years, and all padding is one block.
             content = (size, *(_identity(reads) for reads in block.members))
             if content not in known:
                 known[content] = f"read-cmip-{token}-{len(known)}"
-                graph[known[content]] = (_read_block, block, shared)
+                graph[known[content]] = (read_block, block, shared)
             graph[(name, s, m, g, t, *(0 for _ in target.shape))] = known[content]
     chunks = (
         *((1,) * size for size in layout.shape[:2]),
@@ -160,7 +118,7 @@ def _graph(
     return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), target.dtype))
 
 
-def _identity(reads: list[_Read]) -> tuple[Any, ...]:
+def _identity(reads: list[Read]) -> tuple[Any, ...]:
     return tuple((read.path, read.starts.tobytes(), read.targets.tobytes()) for read in reads)
 
 
@@ -199,7 +157,7 @@ def _member_edges(members: int, most: int) -> list[int]:
 
 def _plan(
     pieces: list[Piece], months: np.ndarray, span: int, edges: np.ndarray, units: Any
-) -> dict[int, list[_Read]]:
+) -> dict[int, list[Read]]:
     """The reads of each time chunk. Each month belongs to the last piece that has it."""
     owner = np.full(len(months) * span, -1)
     for rank, piece in enumerate(pieces):
@@ -215,58 +173,5 @@ def _plan(
             used = owned & (chunk == t)
             steps = (piece.starts[used], piece.stops[used], at[used] // span - edges[t])
             source = (str(piece.name.path), piece.form)
-            reads[t].append(_Read(*source, *steps, length / span, *factors))
+            reads[t].append(Read(*source, *steps, length / span, *factors))
     return reads
-
-
-def _read_block(block: _Block, target: _Target) -> np.ndarray:
-    shape = (1, 1, len(block.members), block.steps, *target.shape)
-    if not any(block.members):
-        return np.broadcast_to(np.full(target.shape, np.nan, target.dtype), shape)
-    members = [
-        _joined([_read_fields(r, target) for r in reads], shape[3:], target.dtype)
-        for reads in block.members
-    ]
-    return (members[0] if len(members) == 1 else np.stack(members)).reshape(shape)
-
-
-def _joined(parts: list[tuple[np.ndarray, ...]], shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    """Add up the files' parts of each step. A step that they do not fill is missing."""
-    if len(parts) == 1 and parts[0][2].sum() > shape[0] - 1e-3:
-        return parts[0][1]
-    values, covered = np.empty(shape, dtype), np.zeros(shape[0])
-    for targets, fields, shares in parts:
-        begun = covered[targets] > 0
-        fields[begun] += values[targets[begun]]
-        values[targets] = fields
-        covered[targets] += shares
-    values[covered < 0.999] = np.nan
-    return values
-
-
-def _read_fields(read: _Read, target: _Target) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A file's part of each output step, and how much of the step that is."""
-    if (read.stops - read.starts > 1).any():
-        days = map(slice, read.starts, read.stops)
-        fields = np.stack([read_steps(read.path, read.form, each).mean(0) for each in days])
-    else:
-        fields = read_steps(read.path, read.form, slice(read.starts[0], read.stops[-1]))
-        if len(fields) > len(read.starts):
-            fields = fields[read.starts - read.starts[0]]
-    template = read.form.template
-    if not _is_on(template, target):
-        array = xr.DataArray(fields, template.coords, ("time", *template.dims))
-        array = _regridded(array, target.place, target.method)
-        fields = array.transpose("time", *target.dims).values
-    if (read.scale, read.offset) != (1, 0):
-        fields = fields * read.scale + read.offset
-    targets, firsts, counts = np.unique(read.targets, return_index=True, return_counts=True)
-    if read.share < 1:
-        fields = np.add.reduceat(fields, firsts) * read.share
-    return targets, np.require(fields, target.dtype, "W"), counts * read.share
-
-
-def _is_on(template: xr.DataArray, target: _Target) -> bool:
-    own, wanted = template.coords.variables, target.place.coords.variables
-    same = (name in own and np.array_equal(own[name], wanted[name]) for name in wanted)
-    return template.dims == target.dims and all(same)

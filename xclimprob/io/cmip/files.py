@@ -17,8 +17,9 @@ from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import data_variables
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.runs import Run, experiment_name
-from xclimprob.io.deflate import read_region
 from xclimprob.io.gridded import format_of, open_gridded
+from xclimprob.io.hdf5 import read_values
+from xclimprob.io.text.lines import reading
 
 _NAMED = (
     # As ESMValTool writes them, and as the archive does.
@@ -81,10 +82,8 @@ class Piece:
 
 def open_raw(path: Path | str) -> xr.Dataset:
     """A file with undecoded times, refused if it is truncated."""
-    try:
+    with reading(path):
         return open_gridded(str(path), format_of(str(path)))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def name_of(path: Path) -> Name | None:
@@ -133,7 +132,8 @@ def read_steps(path: str, form: Form, steps: slice) -> np.ndarray:
     """Some time steps of a file, with time first and NaN for its fill values."""
     sizes, attrs = form.template.sizes, form.packing
     region = tuple(steps if dim == form.time else slice(0, sizes[dim]) for dim in form.dims)
-    stored = read_region(path, form.variable, region) if form.is_hdf5 else None
+    wanted = [np.arange(part.start, part.stop) for part in region]
+    stored = read_values(Path(path), form.variable, wanted) if form.is_hdf5 else None
     if stored is None:
         with _stored(path) as file:
             stored = file.variables[form.variable][region]
@@ -144,8 +144,8 @@ def read_steps(path: str, form: Form, steps: slice) -> np.ndarray:
             values[missing] = np.nan
     if "scale_factor" in attrs or "add_offset" in attrs:
         values = values * attrs.get("scale_factor", 1) + attrs.get("add_offset", 0)
-    wanted = (form.time, *form.template.dims)
-    values = values.transpose([form.dims.index(dim) for dim in wanted if dim in form.dims])
+    order = (form.time, *form.template.dims)
+    values = values.transpose([form.dims.index(dim) for dim in order if dim in form.dims])
     return values if form.time else values[None]
 
 

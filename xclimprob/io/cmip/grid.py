@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.places import place_coords, place_of, same_points
+from xclimprob.cube.places import AXIS_ATTRS, place_coords, place_of, same_points
+from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.regrid import regrid
 from xclimprob.errors import InputError
 
 Grid = float | xr.DataArray | xr.Dataset | None
@@ -42,6 +44,16 @@ def common_place(templates: Sequence[xr.DataArray], grid: Grid) -> xr.Dataset:
     return chosen if grid is None else _regular(grid, chosen)
 
 
+def usual_method(fields: Sequence[xr.DataArray], place: xr.Dataset) -> str:
+    """Conservative for rainfall, where the grids allow it."""
+    regular = all(one.is_rectilinear for one in (place_of(place), *map(place_of, fields)))
+    return "conservative" if regular and is_rainfall(fields[0]) else "bilinear"
+
+
+def regridded(array: xr.DataArray, place: xr.Dataset, method: str) -> xr.DataArray:
+    return regrid(array, place, method=method) if place.coords else array
+
+
 def _area(template: xr.DataArray) -> float:
     place = place_of(template)
     axes = (np.asarray(place.lat), np.unwrap(np.asarray(place.lon), period=360))
@@ -74,9 +86,4 @@ def _regular(step: float, within: xr.Dataset | None = None) -> xr.Dataset:
             lat = lat[(lat > lats.min() - step / 2) & (lat < lats.max() + step / 2)]
         if _extent(lons) < 359:
             lon = (np.arange(lons.min() // step, lons.max() // step + 1) + 0.5) * step
-    return xr.Dataset(
-        coords={
-            "lat": ("lat", lat, {"units": "degrees_north", "standard_name": "latitude"}),
-            "lon": ("lon", lon, {"units": "degrees_east", "standard_name": "longitude"}),
-        }
-    )
+    return xr.Dataset(coords={n: (n, v, AXIS_ATTRS[n]) for n, v in (("lat", lat), ("lon", lon))})

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.io.atomic import PathLike, note_input
-from xclimprob.io.cmip.grid import Grid
+from xclimprob.io.cmip.grid import Grid, common_place, regridded, usual_method
 from xclimprob.io.cmip.runs import Request, history_of, lay_out
 
 _NETCDF = (".nc", ".nc4")
@@ -137,9 +137,7 @@ def _from_one_file(paths: list[Path], variable: str | None, request: Request) ->
 
 
 def _on_grid(cube: xr.DataArray, grid: Grid, method: str | None) -> xr.DataArray:
-    from xclimprob.cube.regrid import regrid
-    from xclimprob.io.cmip.grid import common_place
-
     if grid is None:
         return cube
-    return regrid(cube, common_place([cube], grid), method=method or "bilinear")
+    place = common_place([cube], grid)
+    return regridded(cube, place, method or usual_method([cube], place))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.calendars import month_numbers
 from xclimprob.io.cpt.blocks import Block
 from xclimprob.io.cpt.rows import fortran_number
 from xclimprob.io.text.axes import check_position, check_size, time_axis
@@ -162,8 +163,7 @@ class _Axes:
         if all("s" in block.tags for block in self.blocks):
             starts = self._dates([[block.tags["s"].split(" ")[0]] for block in self.blocks])
             if starts.values.dtype.kind == "M":
-                gap = targets.values.astype("datetime64[M]") - starts.values.astype("datetime64[M]")
-                gap = gap.astype(int)
+                gap = month_numbers(targets.values) - month_numbers(starts.values)
                 # Early PyCPT wrote the first year's start on every block.
                 stuck = len(set(starts.values)) == len(set(gap % 12)) == 1 < len(set(gap))
                 if stuck and len({block.tags.get("l") for block in self.blocks}) == 1:

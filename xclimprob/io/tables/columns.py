@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from xclimprob.cube.calendars import month_named
 from xclimprob.errors import InputError
 from xclimprob.io.tables.reader import name_key
 from xclimprob.io.text.cells import is_datum
-from xclimprob.io.text.dates import month_named
 
 # Earlier names win, so that "station_id" is the identifier and "name" only describes it.
 _ROLE_NAMES = {

@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.calendars import parse_season
+from xclimprob.cube.calendars import month_named, parse_season
 from xclimprob.errors import InputError
 from xclimprob.io.tables.columns import day_columns, month_columns
 from xclimprob.io.tables.reader import find_column, name_key
 from xclimprob.io.text.cells import is_datum, numbers
-from xclimprob.io.text.dates import Times, assemble_dates, month_named, parse_times
+from xclimprob.io.text.dates import Times, assemble_dates, parse_times
 
 TIME_ROLES = ("time", "year", "month", "day", "day_of_year", "start")
 _TOTALS = re.compile(r"column\d+|(ann?ual|total|sum|mean|av|season|year)\w*|ann|[jfmasond]{3,6}")

@@ -2,30 +2,15 @@
 
 import calendar
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.calendars import is_submonthly
+from xclimprob.cube.calendars import is_submonthly, month_named
 from xclimprob.errors import InputError
 
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december",
-    "janvier fevrier mars avril mai juin juillet aout septembre octobre novembre decembre",
-    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
-    "janeiro fevereiro marco abril maio junho julho agosto setembro outubro novembro dezembro",
-    "januar februar marz april mai juni juli august september oktober november dezember",
-)
-_MONTHS = {
-    name[:length]: number
-    for names in _MONTH_NAMES
-    for number, name in enumerate(names.split(), 1)
-    for length in range(3, len(name) + 1)
-    if name[:length] != "jui"
-}
 _CLOCK = r"(?:[T ] *(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? *([AaPp][Mm])? *(?:Z|UTC|[-+][\d:]+)?)?"
 _SPELLED = re.compile(
     r"(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?(?:[-/., ]+(\w+?))?" + _CLOCK
@@ -55,12 +40,6 @@ class BadDateError(ValueError):
     def __init__(self, position: int, reason: str = "is not a date") -> None:
         super().__init__(reason)
         self.position = position
-
-
-def month_named(name: str) -> int | None:
-    """The number of a month named in English, French, Spanish, Portuguese or German."""
-    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-    return _MONTHS.get(plain.lower().strip(" ."))
 
 
 def parse_times(column: pd.Series, *, date_format: str | None = None) -> Times:

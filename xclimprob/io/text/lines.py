@@ -54,7 +54,7 @@ class Lines:
 
     def _has_lone_returns(self) -> bool:
         paired = np.count_nonzero(self.bytes.take(self.ends - 1) == ord("\r"))
-        return np.count_nonzero(self.bytes == ord("\r")) > paired
+        return bool(np.count_nonzero(self.bytes == ord("\r")) > paired)
 
     def _index(self, data: bytes) -> None:
         self.data, self.bytes = data, np.frombuffer(data, np.uint8)

@@ -1,0 +1,23 @@
+"""Means over regions, for arrays whose places are their outermost axes in memory."""
+
+import numpy as np
+
+from xclimprob.kernels.jit import Array, kernel
+
+
+@kernel
+def place_means(
+    values: Array, out: Array, region: Array, y: Array, x: Array, weight: Array
+) -> None:
+    """From ``(y, x, cell)`` to each region's weighted mean of the finite values at its places."""
+    totals, covers = np.zeros(out.shape), np.zeros(out.shape)
+    for at in range(region.size):
+        row = np.ascontiguousarray(values[y[at], x[at]])
+        total, cover, share = totals[region[at]], covers[region[at]], weight[at]
+        for cell in range(row.size):
+            finite = row[cell] - row[cell] == 0
+            total[cell] += share * row[cell] if finite else 0.0
+            cover[cell] += share if finite else 0.0
+    for index in range(out.shape[0]):
+        for cell in range(out.shape[1]):
+            out[index, cell] = totals[index, cell] / covers[index, cell]
