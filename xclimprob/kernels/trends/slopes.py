@@ -1,6 +1,7 @@
 """Fitting one line, or one smoother, to each series. The last year is year 0."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -46,24 +47,48 @@ def regress(y: Array, x: Array, weights: Array) -> Line:
 
 
 def median(rows: Array) -> Array:
-    """The median of each row's numbers, NaN left out. Sorts ``rows`` in place."""
-    rows.sort(axis=-1)
-    count = rows.shape[-1] - np.isnan(rows).sum(axis=-1, keepdims=True)
-    middle = np.concatenate([np.maximum(count - 1, 0) // 2, count // 2], axis=-1)
-    return np.take_along_axis(rows, middle, axis=-1).mean(axis=-1)
+    """The median of each row's numbers, NaN left out. Overwrites ``rows``, which are contiguous."""
+    middle, counts = rows.shape[-1] // 2, np.empty(rows.shape[:-1], np.int64)
+    _centre_numbers(rows.reshape(-1, rows.shape[-1]), counts.reshape(-1))
+    rows.partition(middle)
+    upper = np.where(counts > 0, rows[..., middle], np.nan)
+    return np.where(counts % 2, upper, (rows[..., :middle].max(-1, initial=-np.inf) + upper) / 2)
+
+
+@kernel
+def _centre_numbers(rows: Array, counts: Array) -> None:
+    """Count the numbers, and turn NaN into ±inf so that every row's median is in its middle."""
+    size = rows.shape[1]
+    for row in range(len(rows)):
+        count = 0
+        for at in range(size):
+            count += rows[row, at] == rows[row, at]
+        counts[row], low = count, size // 2 - count // 2
+        for at in range(size if count < size else 0):
+            if rows[row, at] != rows[row, at]:
+                rows[row, at], low = -np.inf if low > 0 else np.inf, low - 1
+
+
+@kernel
+def _pair_slopes(rows: Array, slopes: Array) -> None:
+    for row in range(len(rows)):
+        done = 0
+        for lag in range(1, rows.shape[1]):
+            per_year = 1 / lag
+            for at in range(rows.shape[1] - lag):
+                change = rows[row, np.uint64(at + lag)] - rows[row, at]
+                slopes[row, np.uint64(done + at)] = change * per_year
+            done += rows.shape[1] - lag
 
 
 def theil_sen(values: Array) -> Line:
     """The median of all pairwise slopes, through the median of what that slope leaves."""
     rows = np.ascontiguousarray(values.reshape(len(values), -1).T)
-    early, late = np.triu_indices(len(values), 1)
-    slope, per_year = np.empty(len(rows)), 1 / (late - early)
+    slope, pairs = np.empty(len(rows)), np.empty((_SORTED_TOGETHER, math.comb(len(values), 2)))
     for start in range(0, len(rows), _SORTED_TOGETHER):
         block = rows[start : start + _SORTED_TOGETHER]
-        pairs = block.take(late, axis=1)
-        pairs -= block.take(early, axis=1)
-        pairs *= per_year
-        slope[start : start + _SORTED_TOGETHER] = median(pairs)
+        _pair_slopes(block, pairs)
+        slope[start : start + len(block)] = median(pairs[: len(block)])
     level = median(rows - slope[:, None] * years_of(values).ravel())
     return Line(level.reshape(values.shape[1:]), slope.reshape(values.shape[1:]))
 
