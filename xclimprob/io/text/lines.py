@@ -1,6 +1,7 @@
-"""The lines of a text file, found without making a string of each."""
+"""The lines of a text file: as strings or, for a large table, as positions among its bytes."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from pathlib import Path
 from unicodedata import normalize
@@ -27,7 +28,7 @@ def reading(path: PathLike) -> Iterator[None]:
 
 def read_lines(path: PathLike) -> list[str]:
     """The lines of a UTF-8 text file."""
-    return Lines(read_utf8(path)).as_list()
+    return io.TextIOWrapper(io.BytesIO(read_utf8(path)), "utf-8").read().split("\n")
 
 
 def read_utf8(path: PathLike) -> bytes:
