@@ -5,6 +5,7 @@ disk, and a machine with nothing else to do.
 """
 
 import itertools
+import math
 import os
 import sys
 import tempfile
@@ -21,6 +22,7 @@ from distributed import Client
 
 import xclimprob as xcp
 from tests.benchmarks.harness import report
+from xclimprob.cube.regrouping import Regrouping
 
 MODELS, MEMBERS, YEARS = 6, 20, 30
 LAYOUTS = ("contiguous", "by_field", "by_start", "by_member", "compressed")
@@ -141,6 +143,7 @@ def graph_of_a_terabyte():
     for name, chunks in {
         "by model": (1, -1, -1, 200, 250),
         "by place": (-1, -1, -1, 90, 100),
+        "by time": (1, -1, 1, 1000, 1500),
     }.items():
         cube, record = lazy(models, chunks), lazy(obs, chunks[2:])
         start = time.process_time()
@@ -149,6 +152,12 @@ def graph_of_a_terabyte():
         case = f"{cube.nbytes / 1e12:.1f} TB in {cube.data.npartitions:,} chunks {name}"
         report(f"{case}: building the graph", seconds, " s", at_most=5)
         report(f"{case}: tasks per chunk", tasks / cube.data.npartitions, at_most=20)
+        if layers := [x for x in probs.data.dask.layers.values() if isinstance(x, Regrouping)]:
+            # A save writes each old chunk and reads each new one, in place of these layers.
+            stored = {x.source: x.old for x in layers}.values()
+            tasks += sum(math.prod(map(len, c)) for c in (*stored, *(x.new for x in layers)))
+            tasks -= sum(map(len, layers))
+            report(f"{case}: the same in a save", tasks / cube.data.npartitions, at_most=20)
 
 
 def main(gigabytes=8, *layouts):

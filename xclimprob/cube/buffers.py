@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 _SMALLEST = 2**17
-_IDLE_BYTES = 96 * 2**20
+_IDLE_BYTES = 64 * 2**20
 
 # No lock: a block can come back at any moment, and each single step on a dict is atomic.
 _idle: dict[int, np.ndarray] = {}

@@ -18,8 +18,6 @@ Chunks = dict[Hashable, tuple[int, ...]]
 
 # A task that has to gather or expand its data is split to stay under this size.
 TASK_BYTES = 256 * 2**20
-# Regrouping keeps many pieces in flight, so its blocks must be smaller.
-_SHUFFLE_BYTES = 32 * 2**20
 _OUTPUT = "-output"
 
 
@@ -96,8 +94,10 @@ def halved_to_fit(chunks: Chunks, cell_bytes: float) -> Chunks:
 
 
 def rechunked(data: Any, chunks: Any) -> Any:
-    """By plain tasks, which workers can spill to disk. A peer-to-peer shuffle overruns them."""
-    return data.rechunk(chunks, block_size_limit=_SHUFFLE_BYTES, method="tasks")
+    """A dask array in other chunks, in bounded memory."""
+    from xclimprob.cube.regrouping import in_chunks
+
+    return in_chunks(data, chunks)
 
 
 def unnest(block: Any) -> np.ndarray:
@@ -172,8 +172,9 @@ def _run_window(run: Callable[..., Any], layout: Layout, window: Window) -> tupl
     loop = [layout.dims[0].index(dim) for dim in layout.loop]
     results = layout.empty_outputs(tuple(window.shape[axis] for axis in loop))
     for within, piece in window.pieces():
+        where: Any = (..., *(within[axis] for axis in loop))
         for result, part in zip(results, run([piece]), strict=True):
-            result[..., *(within[axis] for axis in loop)] = part
+            result[where] = part
         del piece  # so that the next can have its memory
     return tuple(results)
 

@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 Chunks = tuple[tuple[int, ...], ...]
+Box = tuple[slice, ...]
 
 
 class Source(abc.ABC):
@@ -26,9 +27,9 @@ class Source(abc.ABC):
     @abc.abstractmethod
     def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray: ...
 
-    @abc.abstractmethod
     def thinned(self, strides: Sequence[slice]) -> "Source | None":
         """Only some places, if reading those is cheaper than reading all."""
+        return None
 
     def lazy(self, name: str, chunks: Any, **options: Any) -> Any:
         import dask.array as da
@@ -42,23 +43,34 @@ class Window:
     """A block that is not read yet, and is too large to read at once."""
 
     source: Source
-    key: tuple[slice, ...]
+    key: Box
     chunks: Chunks
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(span.stop - span.start for span in self.key)
 
-    def pieces(self) -> Iterator[tuple[tuple[slice, ...], np.ndarray]]:
+    def pieces(self) -> Iterator[tuple[Box, np.ndarray]]:
         """Each of the source's chunks in the window: where it lies in it, and its values."""
-        cuts = []
-        for span, sizes in zip(self.key, self.chunks, strict=True):
-            edges = np.unique(np.cumsum([0, *sizes]).clip(span.start, span.stop)).tolist()
-            cuts.append(list(itertools.starmap(slice, itertools.pairwise(edges))))
-        for piece in itertools.product(*cuts):
-            pairs = zip(piece, self.key, strict=True)
-            within = tuple(slice(p.start - k.start, p.stop - k.start) for p, k in pairs)
+        for _, within, piece in overlaps(self.key, self.chunks):
             yield within, self.source[piece]
+
+
+def overlaps(key: Box, chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Box, Box]]:
+    """For each chunk in a box: its index, and their overlap within the box and within the whole."""
+    axes = []
+    for span, sizes in zip(key, chunks, strict=True):
+        edges = np.cumsum([0, *sizes]).clip(span.start, span.stop).tolist()
+        axes.append(
+            [
+                (index, slice(start - span.start, stop - span.start), slice(start, stop))
+                for index, (start, stop) in enumerate(itertools.pairwise(edges))
+                if stop > start
+            ]
+        )
+    for parts in itertools.product(*axes):
+        index, within, piece = zip(*parts, strict=True)
+        yield index, within, piece
 
 
 def source_of(array: xr.DataArray) -> Source | None:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from isal import isal_zlib
+from isal.igzip_lib import IsalError
 from xarray.backends.locks import HDF5_LOCK
 
 from xclimprob.cube.buffers import recycled
@@ -113,7 +114,7 @@ def _inflated(file: FileIO, storage: _Storage, wanted: Positions) -> np.ndarray:
         try:
             raw = isal_zlib.decompress(file.read(storage.lengths[block]), bufsize=chunk.nbytes)
             unpacked = np.frombuffer(raw, np.uint8).reshape(planes.shape)
-        except (isal_zlib.error, ValueError) as error:
+        except (IsalError, ValueError) as error:
             raise OSError(f"a chunk cannot be decompressed: {error}") from error
         for plane, part in zip(planes, unpacked, strict=True):
             plane[...] = part

@@ -1,6 +1,7 @@
 """An array that reads any block of a cube from the files that hold it, and NaN where none does."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -204,7 +205,7 @@ class Mosaic(Source):
             return [tile for tile in self.tiles if tile.touches(box)]
         starts, stops = np.array([(box[dim].start, box[dim].stop) for dim in self.dims]).T
         near = ((self._extents[..., 0] < stops) & (self._extents[..., 1] >= starts)).all(axis=1)
-        return [self.tiles[i] for i in np.flatnonzero(near) if self.tiles[i].touches(box)]
+        return [tile for tile in itertools.compress(self.tiles, near) if tile.touches(box)]
 
     @functools.cached_property
     def _extents(self) -> np.ndarray:

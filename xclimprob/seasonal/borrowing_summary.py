@@ -114,12 +114,16 @@ def _samples(
     samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
     if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= _HELD_BYTES:
         return samples
-    if mean_at is not None:
+    from xclimprob.cube.regrouping import is_regrouped
+    from xclimprob.cube.rereading import read_again
+
+    if mean_at is not None and field.chunks and not is_regrouped(field.data):
         sparse = mean_at(_strides(field, place_of(field)))
         samples[0] = _sampled(sparse, sparse)
-        if place_of(field).dims and hindcast.data.name == getattr(field.data, "name", None):
+        if place_of(field).dims and hindcast.data.name == field.data.name:
             samples[1] = samples[0]
-    return _read_again(samples)
+    again = read_again([sample.chunk(-1).data for sample in samples])
+    return [sample.copy(data=data) for sample, data in zip(samples, again, strict=True)]
 
 
 def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
@@ -132,40 +136,6 @@ def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
     kept = sample.ndim - len(place.dims)
     data = data.reshape(*sample.shape[:kept], math.prod(sample.shape[kept:]))
     return xr.DataArray(data, dims=(*sample.dims[:kept], "neighbour"))
-
-
-def _read_again(samples: list[xr.DataArray]) -> list[xr.DataArray]:
-    """The same arrays from tasks of their own, which share no chunk with the rest of the graph.
-
-    ``dask.graph_manipulation.clone`` is meant for this, but breaks on graphs that are then fused.
-    """
-    import dask
-    import dask.array as da
-    from dask.highlevelgraph import HighLevelGraph
-    from dask.task_spec import Alias, Task
-
-    lazy = dask.optimize(*(sample.chunk() for sample in samples))
-    graph = {key: node for sample in lazy for key, node in dict(sample.data.dask).items()}
-    # Data that is already in memory, here or on a cluster, keeps its name.
-    names = {
-        key: ("again-" + key[0], *key[1:]) if isinstance(key, tuple) else f"again-{key}"
-        for key, node in graph.items()
-        if isinstance(node, Task) or getattr(node, "dependencies", {key}) - {key}
-    }
-    copy = {
-        names.get(key, key): node.substitute(names, key=names[key]) if key in names else node
-        for key, node in graph.items()
-    }
-    shared = f"again-{dask.base.tokenize([sample.data.name for sample in lazy])}"
-    again = []
-    for sample in lazy:
-        first, name = (sample.data.name, *[0] * sample.ndim), f"sample-{sample.data.name}"
-        own: dict[Any, Any] = {
-            (name, *first[1:]): Alias((name, *first[1:]), names.get(first, first))
-        }
-        layers = HighLevelGraph({shared: copy, name: own}, {shared: set(), name: {shared}})
-        again.append(sample.copy(data=da.Array(layers, name, sample.data.chunks, sample.dtype)))
-    return again
 
 
 def _points(array: xr.DataArray, place: Place, located: bool) -> Points:

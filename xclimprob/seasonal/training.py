@@ -44,8 +44,11 @@ def observed_part(
         record = record.copy()  # so that editing the observations later cannot change the forecast
     elif cube.chunks:
         # On the models' own grid, share their chunks from the start.
-        alike = [dim for dim in record.dims[1:] if cube.sizes.get(dim) == record.sizes[dim]]
-        record = record.chunk({dim: cube.variable.chunksizes[dim] for dim in alike})
+        fitting = _fitting_chunks(cube)
+        alike = {dim: own for dim, own in fitting.items() if sum(own) == record.sizes.get(dim)}
+        if alike:
+            wanted = {**record.variable.chunksizes, **alike, "time": -1}
+            record = record.copy(deep=False, data=rechunked(record.data, tuple(wanted.values())))
     shared = {name: cube[name].variable for name in ("lead", "months") if name in cube.coords}
     record = record.drop_vars([name for name in shared if name not in record.dims], errors="ignore")
     training = xr.Dataset(
@@ -115,9 +118,8 @@ def _suits_windows(cube: xr.DataArray) -> bool:
     """Whether the chunks are bands of places, each narrow enough for one fit."""
     if cube.chunks is None or len(cube.variable.chunksizes["member"]) > 1:
         return False
-    bands, cell_bytes = _fit_chunks(cube.isel(member=0, drop=True))
-    many = math.prod(map(len, bands.values())) >= _FEWEST_WINDOWS
-    return many and halved_to_fit(bands, cell_bytes) == bands
+    bands = _fitting_chunks(cube)
+    return math.prod(map(len, bands.values())) >= _FEWEST_WINDOWS and _has_chunks(cube, bands)
 
 
 def _separate_rows(cube: xr.DataArray) -> dict[Hashable, int]:
@@ -155,22 +157,24 @@ def _take(values: np.ndarray, out: np.ndarray, positions: np.ndarray) -> None:
 def _in_fitting_chunks(arrays: list[xr.DataArray]) -> list[xr.DataArray]:
     """Every later step needs all models and years at once; rechunk for that now, if at all."""
     first = arrays[0]
-    if first.chunks is None:
+    if first.chunks is None or _has_chunks(first, chunks := _fitting_chunks(first)):
         return arrays
-    own, cell_bytes = _fit_chunks(first)
-    if halved_to_fit(own, cell_bytes) == own:
-        return arrays
-    # Workers that regroup the data also hold what waits for them, so leave room.
-    chunks = halved_to_fit(own, 3 * cell_bytes)
     wanted = tuple(chunks.get(dim, -1) for dim in first.dims)
     return [array.copy(data=rechunked(array.data, wanted)) for array in arrays]
 
 
-def _fit_chunks(mean: xr.DataArray) -> tuple[Chunks, float]:
-    """The chunks along all but models and years, and the bytes that a fit holds for each cell."""
-    own = {d: sizes for d, sizes in mean.variable.chunksizes.items() if d not in ("model", "time")}
-    series = mean.size // max(1, math.prod(mean.sizes[dim] for dim in own))
-    return own, _ARRAYS_IN_A_FIT * series * mean.dtype.itemsize
+def _fitting_chunks(cube: xr.DataArray) -> Chunks:
+    """The chunks of places that fits work on: the cube's own, unless those are too large."""
+    whole = ("model", "member", "time")
+    own = {dim: sizes for dim, sizes in cube.variable.chunksizes.items() if dim not in whole}
+    series = cube.sizes.get("model", 1) * cube.sizes.get("time", 1)
+    cell_bytes = _ARRAYS_IN_A_FIT * series * working_dtype(cube).itemsize
+    # Workers that regroup the data also hold what waits for them, so leave room.
+    return own if halved_to_fit(own, cell_bytes) == own else halved_to_fit(own, 3 * cell_bytes)
+
+
+def _has_chunks(cube: xr.DataArray, chunks: Chunks) -> bool:
+    return chunks.items() <= cube.variable.chunksizes.items()
 
 
 def _require_enough_years(folds: Folds) -> None:
