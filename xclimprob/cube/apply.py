@@ -8,7 +8,7 @@ import numpy as np
 import numpy.typing as npt
 import xarray as xr
 
-from xclimprob.cube.bundles import shared_coords, shared_sizes
+from xclimprob.cube.bundles import labelled, shared_coords, shared_sizes
 from xclimprob.cube.graph import build_graph, is_delayed
 from xclimprob.cube.tiles import Layout, run_tiles, thread_count
 
@@ -80,13 +80,13 @@ def apply_kernel(
     else:
         results = run_tiles(kernel, layout, arguments, [a.values for a in arrays], thread_count())
     coords: dict[tuple[Hashable, ...], xr.Coordinates] = {}
-    labelled = []
+    found = []
     for out, result in zip(outputs, results, strict=True):
         known = (*loop, *(dim for dim, size in out.core.items() if sizes.get(dim) == size))
         if known not in coords:
             coords[known] = shared_coords(arrays, set(known))
-        labelled.append(xr.DataArray(xr.Variable((*out.core, *loop), result), coords[known]))
-    return labelled
+        found.append(labelled(xr.Variable((*out.core, *loop), result), coords[known]))
+    return found
 
 
 def _loop_dims(inputs: Sequence[In]) -> tuple[Hashable, ...]:

@@ -17,6 +17,12 @@ def extended(dataset: xr.Dataset, arrays: Mapping[Any, xr.DataArray]) -> xr.Data
     return xr.Dataset(variables, shared_coords(members, set(shared_sizes(members))), dataset.attrs)
 
 
+def labelled(variable: xr.Variable, coords: xr.Coordinates) -> xr.DataArray:
+    """``xr.DataArray(variable, coords)``, which would check and deep-copy every index."""
+    own = {name: coord.copy(deep=False) for name, coord in coords.variables.items()}
+    return xr.DataArray(variable, own, indexes=dict(coords.xindexes), fastpath=True)
+
+
 def shared_sizes(arrays: Sequence[Labelled]) -> dict[Hashable, int]:
     """The size of each dimension, along which all the arrays must have the same labels."""
     sizes: dict[Hashable, int] = {}

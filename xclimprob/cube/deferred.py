@@ -9,7 +9,7 @@ import xarray as xr
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
-from xclimprob.cube.bundles import shared_coords
+from xclimprob.cube.bundles import labelled, shared_coords
 
 Compute = Callable[[], Mapping[str, xr.DataArray]]
 
@@ -24,7 +24,7 @@ def deferred(
     for name, dtype in dtypes.items():
         lazy: Any = indexing.LazilyIndexedArray(_Result(once, name, shape, np.dtype(dtype)))
         data: Any = indexing.MemoryCachedArray(indexing.CopyOnWriteArray(lazy))
-        arrays[name] = xr.DataArray(xr.Variable(dims, data), coords)
+        arrays[name] = labelled(xr.Variable(dims, data), coords)
     return arrays
 
 

@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 from isal import isal_zlib
-from isal.igzip_lib import IsalError
 from xarray.backends.locks import HDF5_LOCK
 
 from xclimprob.cube.buffers import recycled
@@ -114,7 +113,7 @@ def _inflated(file: FileIO, storage: _Storage, wanted: Positions) -> np.ndarray:
         try:
             raw = isal_zlib.decompress(file.read(storage.lengths[block]), bufsize=chunk.nbytes)
             unpacked = np.frombuffer(raw, np.uint8).reshape(planes.shape)
-        except (IsalError, ValueError) as error:
+        except (isal_zlib.error, ValueError) as error:  # type: ignore[misc]
             raise OSError(f"a chunk cannot be decompressed: {error}") from error
         for plane, part in zip(planes, unpacked, strict=True):
             plane[...] = part

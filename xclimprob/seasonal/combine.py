@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.bundles import shared_sizes
+from xclimprob.cube.bundles import extended, shared_sizes
 from xclimprob.cube.folds import along_time
 from xclimprob.cube.places import place_of
 from xclimprob.cube.regrid import regrid
@@ -49,7 +49,7 @@ def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
         )
     method = method_named(forecast.attrs.get("method", ""), "predictor" in forecast.dims)
     combine = method.combine or functools.partial(consensus.combine, method.fit)
-    combined = along_time(lambda timed: xr.Dataset(combine(timed, weights)), forecast)
+    combined = along_time(lambda timed: extended(xr.Dataset(), combine(timed, weights)), forecast)
     return {str(name): array for name, array in combined.data_vars.items()}
 
 
@@ -93,7 +93,9 @@ def mme_combine(
         # Masking a model with ``where`` leaves its summary of the field, which is a coordinate.
         others = [dim for dim in forecast["hindcast"].dims if dim != "model"]
         prior = prior * forecast["hindcast"].variable.notnull().any(others)
-    variables = COMBINATIONS[method](forecast.assign(shared), prior, **options)
+    repeated = {name: array for name, array in shared.items() if "model" in forecast[name].dims}
+    once = forecast.assign(repeated) if repeated else forecast
+    variables = COMBINATIONS[method](once, prior, **options)
     if "flag" in forecast:
         flag = forecast["flag"]
         variables["flag"] = merged_flags(flag if weights is None else flag.where(prior > 0, 0))
