@@ -127,7 +127,8 @@ def test_damped_trend_levels_off():
     straight = line.prob.bsts_forecast(80).prob.mean().diff("time")
     damped = line.prob.bsts_forecast(80, trend="damped", bounds=None).prob.mean().diff("time")
     assert straight[-1] == pytest.approx(1, abs=0.1)
-    assert damped[-1] / damped[-2] == pytest.approx(0.9)
+    # Not exactly, since the most persistent noise has not quite died away.
+    assert damped[-1] / damped[-2] == pytest.approx(0.9, abs=1e-4)
 
 
 @pytest.mark.parametrize("calendar", ["360_day", "noleap", "standard"])
