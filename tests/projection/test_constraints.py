@@ -212,3 +212,14 @@ def test_climwip_takes_annual_observations_but_not_anomalies():
     np.testing.assert_allclose(cube.prob.climwip_weights(annual), monthly, atol=1e-4)
     with pytest.raises(InputError, match="anomalies"):
         cube.prob.climwip_weights(obs.prob.anomalies())
+
+
+def test_climwip_takes_a_climatology_as_the_mean_of_its_own_years():
+    cube, obs = gridded(monthly=True)
+    mean = obs.isel(time=[0]).copy(data=obs.mean("time", keepdims=True))
+    mean = mean.assign_coords(months=obs.sizes["time"])
+    np.testing.assert_allclose(
+        cube.prob.climwip_weights(mean), cube.prob.climwip_weights(obs), atol=1e-4
+    )
+    with pytest.raises(InputError, match="is the mean of"):
+        cube.prob.climwip_weights(mean, period=(2001, 2003))

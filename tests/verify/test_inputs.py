@@ -176,6 +176,11 @@ def test_members_moved_to_a_finer_grid_in_bands_score_the_same(monkeypatch):
         xr.testing.assert_allclose(ours.compute(), whole.compute())
 
 
+def test_scores_name_a_quantity_that_has_no_units():
+    forecast = ENSEMBLE.prob.regress_downscale(OBS.drop_attrs().rename("flow"))
+    assert forecast.prob.skill(scores="rmse").attrs["quantity"] == "flow"
+
+
 def test_stations_read_the_grid():
     at = {dim: xr.DataArray(i, dims="station") for dim, i in (("lat", [0, 2]), ("lon", [3, 1]))}
     stations = OBS.isel(at).assign_coords(station=["a", "b"])

@@ -7,7 +7,7 @@ import xclimprob as xcp
 from tests.support import no_compute
 from tests.verify.samples import EDGES, assert_close, field, gaussian, hindcasts
 from xclimprob.verify import results
-from xclimprob.verify.resampling import paired_test, resample_years
+from xclimprob.verify.resampling import resample_years
 
 ENSEMBLE, OBS = hindcasts(members=5)
 
@@ -105,9 +105,15 @@ def test_blocks_respect_errors_that_persist():
     from scipy.signal import lfilter
 
     errors = lfilter([1], [1, -0.5], np.random.default_rng(0).normal(size=(2, 2000, 80)))[..., 20:]
-    single, blocked = (paired_test(*(10 + errors), block=b, draws=20)["p_value"] for b in (1, 10))
-    assert (single < 0.05).mean() > 0.2
-    assert (blocked < 0.05).mean() < 0.09
+    loss, other = (
+        xr.DataArray(10 + e, {"time": range(1961, 2021)}, ("trial", "time")) for e in errors
+    )
+    single, blocked = (
+        loss.prob.compare(other, 0 * loss, scores="mae", dim="time", block=block, draws=20)["mae"]
+        for block in (1, 10)
+    )
+    assert rejected(single) > 0.2
+    assert rejected(blocked) < 0.09
 
 
 def test_all_times_of_a_year_are_drawn_together():
@@ -116,12 +122,6 @@ def test_all_times_of_a_year_are_drawn_together():
     assert (counts == counts[..., :1]).all()
     assert (counts[..., 0].sum(1) == 9).all()
     assert (counts[:, -1] == 0).all()
-
-
-def test_paired_test_uses_the_common_cases():
-    result = paired_test([1, 2, np.nan, 1, 2], [2, 3, 50, 3, 4])
-    assert result["estimate"] == 0.5
-    assert result["lower"] <= 0.5 <= result["upper"]
 
 
 def test_field_significance_is_benjamini_hochberg_over_the_cells_with_data():

@@ -65,8 +65,7 @@ def category_edges(
 ) -> Edges:
     """The edges that ``tercile_probs`` uses with the same arguments."""
     forecast, levels = as_forecast(obj), checked_levels(levels)
-    if baseline is not None and not (np.shape(baseline) == (2,) and baseline[0] <= baseline[1]):
-        raise InputError(f"baseline must be (first year, last year), not {baseline!r}")
+    climatologies.check_baseline(baseline)
     choice = _choice(forecast, climatology)
     if choice != "observed":
         return _CLIMATOLOGIES[choice](forecast, levels, baseline)

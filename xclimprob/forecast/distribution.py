@@ -12,7 +12,7 @@ import xarray as xr
 from xclimprob.cube.apply import In, Out, apply_kernel
 from xclimprob.cube.tiles import Layout, run_tiles
 from xclimprob.forecast.laws import Law
-from xclimprob.forecast.random import label_keys, uniforms
+from xclimprob.forecast.random import checked_seed, label_keys, uniforms
 from xclimprob.forecast.scale import Scale
 from xclimprob.kernels.jit import Array
 
@@ -85,7 +85,7 @@ class Distribution:
         keys = label_keys(main.array, main.core)
         for dim in sorted(self.dims - set(main.array.dims), key=str):
             keys += label_keys(next(array[dim] for array in arrays if dim in array.dims))
-        seed = secrets.randbits(63) if seed is None else seed
+        seed = secrets.randbits(63) if seed is None else checked_seed(seed)
         (draws,) = self.apply(_sample, keys, [Out(self.dtype, {_ROW: n})], seed)
         return draws.drop_vars("member", errors="ignore").rename({_ROW: "member"})
 

@@ -34,6 +34,11 @@ class Edges:
     share: xr.DataArray
 
 
+def check_baseline(baseline: Period | None) -> None:
+    if baseline is not None and not (np.shape(baseline) == (2,) and baseline[0] <= baseline[1]):
+        raise InputError(f"baseline must be (first year, last year), not {baseline!r}")
+
+
 def has_folds(forecast: xr.Dataset) -> bool:
     """Whether the forecast records which observed years each of its times was fitted on."""
     validation = str(forecast.attrs.get("validation", ""))

@@ -69,8 +69,6 @@ def sample(
 ) -> xr.DataArray:
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"The number of draws must be a positive whole number, not {n!r}")
-    if seed is not None and not (isinstance(seed, int | np.integer) and 0 <= seed < 2**64):
-        raise InputError(f"seed must be a whole number from 0 to 2**64 − 1, or None, not {seed!r}")
     forecast = as_forecast(obj, variable=variable)
     draws = labelled(distribution_of(forecast).sample(n, seed), forecast, "sample", "random draws")
     return draws.assign_attrs(joint_paths="false")

@@ -8,9 +8,16 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.apply import In
+from xclimprob.errors import InputError
 from xclimprob.kernels.jit import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def checked_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+        raise InputError(f"seed must be a whole number from 0 to 2**64 − 1, not {seed!r}")
+    return int(seed)
 
 
 def label_keys(array: xr.DataArray, core: Sequence[Hashable] = ()) -> list[In]:

@@ -13,6 +13,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from xclimprob.errors import InputError, require
+from xclimprob.forecast.random import checked_seed
 from xclimprob.io.atomic import atomic_output
 
 if TYPE_CHECKING:
@@ -34,12 +35,6 @@ def device_of(name: "str | torch.device") -> torch.device:
             f"The device {name!r} is not available ({str(error).splitlines()[0]}). "
             'Use device="cpu", or install a build of torch for your GPU.'
         ) from error
-
-
-def checked_seed(seed: int) -> int:
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
-    return int(seed)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ import xarray as xr
 
 from xclimprob.cube.timeline import check_count
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.neural import runtime, track_paths
+from xclimprob.forecast.random import checked_seed
+from xclimprob.neural import runtime, track_paths, track_strikes
 from xclimprob.neural.runtime import torch
 from xclimprob.neural.sphere import EARTH_RADIUS_KM
 from xclimprob.neural.track_cases import Cases, cases_of, only_issued, shaped_like
@@ -162,7 +163,7 @@ class TrackModel:
         each = max(-(-check_count("passes", passes, 100_000) // len(self._networks)), 2)
         self._warn_if_far(cases)
         x = self._scaling.inputs(features(cases), next(self._networks.parameters()).device)
-        generator = torch.Generator().manual_seed(runtime.checked_seed(seed))
+        generator = torch.Generator().manual_seed(checked_seed(seed))
         sums: Any = 0
         for network in self._networks:
             mean, variance = dropout_moments(network, x, self.dropout, each, generator)
@@ -207,7 +208,9 @@ class TrackModel:
         ``places`` is any grid or set of stations; by default, half degrees around the paths.
         Select leads from ``forecast`` for a shorter period. The storm is taken to last that long.
         """
-        return track_paths.strike_probability(self.paths(forecast, n, seed=seed), places, radius_km)
+        return track_strikes.strike_probability(
+            self.paths(forecast, n, seed=seed), places, radius_km
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as NetCDF, whole or not at all."""

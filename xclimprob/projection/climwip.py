@@ -15,7 +15,7 @@ from xclimprob.projection.change import change
 from xclimprob.projection.climwip_fit import ROWS, Recipe, fit_weights
 from xclimprob.projection.distances import pair_distances
 from xclimprob.projection.groups import Families, groups_of
-from xclimprob.projection.periods import period_mean, steps_of, window_of
+from xclimprob.projection.periods import period_mean, steps_of, window_of, years_in
 from xclimprob.projection.runs import (
     area_average,
     as_runs,
@@ -43,6 +43,7 @@ def climwip_weights(
 ) -> xr.DataArray:
     """Weights along ``model``, with each model's distance and repetition as coordinates."""
     cubes, observed = _diagnostics(obj, obs)
+    observed, period = _with_climatologies(observed, period)
     shares = [_shares(given, cubes) for given in (performance, independence)]
     if performance is None:
         shares[0] = {name: float(name in observed) for name in cubes}
@@ -82,6 +83,7 @@ def climwip_distances(
 ) -> xr.Dataset:
     """For each diagnostic of one scenario, RMS distances ``to_obs`` and ``between`` runs."""
     cubes, observed = _diagnostics(obj, obs)
+    observed, period = _with_climatologies(observed, period)
     runs = next(iter(cubes.values()))
     if "scenario" in runs.dims:
         raise InputError("Distances are for one scenario; choose it with .sel(scenario=...).")
@@ -110,6 +112,22 @@ def _diagnostics(obj: Any, obs: Any) -> tuple[dict[str, xr.DataArray], dict[str,
     if not observed:
         raise InputError(f"obs has none of the diagnostics {list(cubes)}; name them alike.")
     return cubes, observed
+
+
+def _with_climatologies(
+    observed: dict[str, xr.DataArray], period: Any
+) -> tuple[dict[str, xr.DataArray], Any]:
+    """One step that spans whole years is already their mean, and says which years to compare."""
+    means = {}
+    for name, obs in observed.items():
+        length, rest = divmod(months_of(obs) or 0, 12)
+        if length > 1 and not rest and obs.sizes.get("time") == 1:
+            first = int(steps_of(obs).years[0])
+            own = first, first + length - 1
+            if period is not None and years_in(period) != own:
+                raise InputError(f"obs is the mean of {own[0]}-{own[1]}, not of {period}.")
+            means[name], period = obs.isel(time=0, drop=True).drop_vars("months"), own
+    return observed | means, period
 
 
 def _shares(given: Mapping[str, float] | None, cubes: Mapping[str, Any]) -> dict[str, float]:

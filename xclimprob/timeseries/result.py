@@ -10,6 +10,7 @@ from xclimprob.cube.timeline import LONGEST_HORIZON, check_count
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds, panel_bounds
 from xclimprob.forecast.dataset import new_forecast
+from xclimprob.forecast.random import checked_seed
 
 _MOST_PATHS = 100_000
 _MOST_BYTES = 8 * 2**30
@@ -17,8 +18,7 @@ _MOST_BYTES = 8 * 2**30
 
 def check_request(record: xr.DataArray, horizon: int, paths: int | None, seed: int) -> None:
     check_count("horizon", horizon, LONGEST_HORIZON)
-    if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
+    checked_seed(seed)
     if taken := {"component", "covariate", "member" if paths else None} & set(record.dims):
         raise InputError(
             f"The result needs the dimension '{taken.pop()}', which the record has; rename it"

@@ -1,25 +1,24 @@
 """Turning a user's arguments into matched data and a checked request. Nothing is computed here."""
 
-import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import cast
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.calendars import years_of
 from xclimprob.cube.places import area_weights, place_of
 from xclimprob.cube.regrid import regrid
 from xclimprob.errors import InputError
-from xclimprob.forecast.edges import TERCILES, given_edges
+from xclimprob.forecast.edges import TERCILES, check_baseline, given_edges
 from xclimprob.forecast.labels import as_threshold
+from xclimprob.verify.dimensions import kept_coords, plainly_labelled, reduced_dims, with_dims
 from xclimprob.verify.options import Dims, Options, Subject
 from xclimprob.verify.pairing import Pairing, pair, pair_other
 from xclimprob.verify.request import COST_LOSS, CURVE_STEPS, FEWEST_YEARS, QUANTILES, Request
-from xclimprob.verify.subjects import WITHIN, as_subject, is_raw, main_of
+from xclimprob.verify.subjects import as_subject, is_raw
 
 _CLIMATOLOGIES = ("fitted", "sample", "hindcast")
 
@@ -77,10 +76,10 @@ def set_up(
         own &= role == "forecast" or "time" in part.dims
         parts[role] = part.drop_vars("edges", errors="ignore").assign_attrs(own_edges=int(own))
     parts["truth"] = truth
-    request = _with_dims(request, parts, _dims(dim, obj, parts, places))
+    request = with_dims(request, parts, reduced_dims(dim, obj, parts, places))
     sides = tuple(role for role in ("forecast", "rival") if role in parts)
-    coords = _kept_coords(parts, request)
-    parts = {role: _plainly_labelled(part) for role, part in parts.items()}
+    coords = kept_coords(parts, request)
+    parts = {role: plainly_labelled(part) for role, part in parts.items()}
     edges = options.get("edges")
     given = (obj, obs, options.get("weights"), *others.values())
     lazy = any(map(_is_lazy, [*given, *([] if edges is None else edges)]))
@@ -122,8 +121,7 @@ def _request(pairing: Pairing, options: Options) -> Request:
     choice, baseline = options.get("climatology"), options.get("baseline")
     if choice is not None and not (isinstance(choice, str) and choice in _CLIMATOLOGIES):
         raise InputError(f"climatology must be one of {', '.join(_CLIMATOLOGIES)}")
-    if baseline is not None and not (np.shape(baseline) == (2,) and baseline[0] <= baseline[1]):
-        raise InputError(f"baseline must be (first year, last year), not {baseline!r}")
+    check_baseline(baseline)
     fitted = choice == "fitted" or (choice is None and "climatology_mu" in pairing.truth)
     cost_loss = fractions(options.get("cost_loss", COST_LOSS), "cost_loss", "(0.1, 0.25)")
     if not np.allclose(steps := np.multiply(cost_loss, CURVE_STEPS), np.rint(steps)):
@@ -221,76 +219,3 @@ def _weights(pairing: Pairing, options: Options, pooled: bool) -> xr.Variable:
     if not moved.chunks and not ((moved >= 0) & (moved < np.inf)).all():
         raise InputError("weights must be finite, and none may be negative")
     return moved.variable
-
-
-def _free_dims(parts: dict[str, xr.Dataset]) -> list[Hashable]:
-    arrays = [main_of(parts["forecast"]), *(a for part in parts.values() for a in part.values())]
-    dims = dict.fromkeys(dim for array in arrays for dim in array.dims)
-    return [dim for dim in dims if dim not in (*WITHIN, "time")]
-
-
-def _dims(
-    dim: Dims, obj: Subject, parts: dict[str, xr.Dataset], places: tuple[Hashable, ...]
-) -> set[Hashable]:
-    """The dimensions to reduce, under the names that they have now."""
-    if dim is None:
-        return {"time", *places}
-    available = ["time", *_free_dims(parts)]
-    if dim is ...:
-        return set(available)
-    chosen: set[Hashable] = set()
-    for name in dim if isinstance(dim, list | tuple | set) else [dim]:
-        if name not in available:
-            from xclimprob.cube.names import find_roles
-
-            roles: dict[Hashable, Hashable] = {
-                found: role for role, found in find_roles(obj, ("time", "model", "lead")).items()
-            }
-            roles.update(find_roles(parts["truth"], ("lat", "lon", "station", "region")))
-            if roles.get(name) not in available:
-                raise InputError(f"Cannot reduce {name!r}; choose dim from {available}")
-            name = roles[name]
-        chosen.add(name)
-    return chosen
-
-
-def _with_dims(request: Request, parts: dict[str, xr.Dataset], dims: set[Hashable]) -> Request:
-    sizes = {dim: size for part in parts.values() for dim, size in part.sizes.items()}
-    free = _free_dims(parts)
-    if empty := [dim for dim in ("time", *free) if not sizes[dim]]:
-        raise InputError(f"There is nothing to verify: {empty[0]!r} is empty; check the selection")
-    reduced = tuple(dim for dim in free if dim in dims)
-    return replace(
-        request,
-        kept=tuple(dim for dim in free if dim not in dims),
-        reduced=reduced,
-        keeps_time="time" not in dims,
-        cells=math.prod(sizes[dim] for dim in reduced),
-    )
-
-
-def _kept_coords(parts: dict[str, xr.Dataset], request: Request) -> dict[Hashable, xr.Variable]:
-    dims = {*request.kept, *(["time"] if request.keeps_time else [])}
-    sources = [parts["forecast"], parts["truth"], *parts.values()]
-    coords: dict[Hashable, xr.Variable] = {}
-    for position, part in enumerate(sources):
-        for name, variable in part.coords.variables.items():
-            own = position < 2 or variable.dims
-            if own and dims.issuperset(variable.dims) and name not in WITHIN:
-                coords.setdefault(name, variable)
-    return {name: v for name, v in coords.items() if name not in dims or v.dims == (name,)}
-
-
-def _plainly_labelled(part: xr.Dataset) -> xr.Dataset:
-    """Only the labels that blocks need. Ties are broken by them, so every place has its own."""
-    stacked = [name for name, index in part.indexes.items() if isinstance(index, pd.MultiIndex)]
-    spare = [n for n in part.coords if n not in (*part.dims, "months", "lead") or n in stacked]
-    part = part.drop_vars(spare) if spare else part
-    unlabelled = {
-        dim: np.arange(size)
-        for dim, size in part.sizes.items()
-        if dim not in WITHIN and not (dim in part.indexes and part.indexes[dim].is_unique)
-    }
-    if "time" in part.indexes:
-        unlabelled.pop("time", None)
-    return part.assign_coords(unlabelled) if unlabelled else part

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ import xarray as xr
 from xclimprob.cube.apply import working_dtype
 from xclimprob.cube.tiles import tile_indices
 from xclimprob.kernels.jit import Array
-from xclimprob.verify.cases import Cases, Deferred, Field
+from xclimprob.verify.members import EqualMembers, WeightedMembers
+from xclimprob.verify.outlook import Deferred, Field, GivenProbabilities, Outlook
 from xclimprob.verify.request import Request, Statistic
 from xclimprob.verify.subjects import main_of
 from xclimprob.verify.tile import Tile
+from xclimprob.verify.truth import Truth
 
 # A tile has at least this many cases, and up to 8 times as many if few statistics share it.
 _TILE_CASES = 2**15
@@ -33,9 +35,8 @@ class Fields:
         self.kept_shape = tuple(self.sizes[dim] for dim in request.kept)
         self.dtype = working_dtype(main_of(parts["forecast"]))
         self.weight = self._spread(parts["truth"]["area_weight"], self.dims)
-        cases = Cases(parts, request)
         names = dict.fromkeys(name for statistic in statistics for name in statistic.fields)
-        self.fields = {(s, name): cases.field(s, name) for s in request.sides for name in names}
+        self.fields = _named_fields(parts, request, names)
         self.views: dict[int, Array] = {}
         self.copies: dict[int, tuple[Any, Array]] = {}
 
@@ -101,6 +102,31 @@ class Fields:
     def _spread(self, field: xr.DataArray, dims: tuple[Hashable, ...]) -> Array:
         sizes = {dim: size for dim, size in field.sizes.items() if dim not in dims}
         return field.variable.set_dims(sizes | {dim: self.sizes[dim] for dim in dims}).values
+
+
+def _named_fields(
+    parts: Mapping[str, xr.Dataset], request: Request, names: Collection[str]
+) -> dict[tuple[str, str], Any]:
+    """By side and name. The reference forecast's names begin with ``reference.``."""
+    truth = Truth(parts["truth"], request)
+    sides = {side: _outlook(parts[side], truth) for side in request.sides}
+    reference = _outlook(parts["reference"], truth) if "reference" in parts else truth
+    if len(sides) > 1:
+        first, second = (outlook.whole for outlook in sides.values())
+        truth.restrict(abs(first + second) < np.inf)
+    return {
+        (side, name): getattr(reference if "." in name else outlook, name.rpartition(".")[2])
+        for side, outlook in sides.items()
+        for name in names
+    }
+
+
+def _outlook(data: xr.Dataset, truth: Truth) -> Outlook:
+    if "probability" in data:
+        return GivenProbabilities(data, truth)
+    if "sample" in data:
+        return (WeightedMembers if "weight" in data else EqualMembers)(data, truth)
+    return Outlook(data, truth)
 
 
 def _innermost_first(index: tuple[Any, ...]) -> list[int]:

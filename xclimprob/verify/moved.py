@@ -19,7 +19,7 @@ def regrid_as_read(cube: xr.DataArray, target: xr.DataArray, *, method: str) -> 
     one = regrid(
         cube.isel({d: 0 for d in cube.dims if d not in source.dims}), target, method=method
     )
-    bare = cube.transpose(..., *source.dims)
+    bare = cube.compute().transpose(..., *source.dims)
     moved = _Moved(bare, one.transpose(*wanted.dims), method)
     data: Any = indexing.LazilyIndexedArray(moved)
     return replace_place(cube, source, xr.Variable(moved.dims, data), coords)

@@ -11,6 +11,7 @@ from xclimprob.cube.calendars import month_numbers
 from xclimprob.cube.folds import FORWARD
 from xclimprob.cube.matching import match_observations, observed_record
 from xclimprob.cube.places import place_of
+from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
@@ -98,7 +99,7 @@ def _carried(subject: xr.Dataset) -> Pairing:
     if "training_time" in subject.coords:
         trained = np.isin(month_numbers(subject["time"]), month_numbers(subject["training_time"]))
         verified = trained if trained.any() else verified
-    observed = subject["observed"]
+    observed = subject["observed"].assign_attrs(long_name=describe(subject)[0]).rename(None)
     return Pairing(_bare(subject), _truth(subject, observed.variable, observed), verified)
 
 
@@ -218,8 +219,6 @@ def _bare(subject: xr.Dataset) -> xr.Dataset:
 
 def _truth(subject: xr.Dataset, observed: xr.Variable, record: xr.DataArray) -> xr.Dataset:
     """With the subject's own climatology, or else the record, to be left out year by year."""
-    from xclimprob.cube.quantities import is_rainfall
-
     validation = str(subject.attrs.get("validation"))
     known = validation == FORWARD or validation.isdigit()
     attrs = subject.attrs | {"validation": validation if known else "1"}

@@ -99,33 +99,6 @@ def resample_years(
     return Resampling(counts, size, block, level)
 
 
-def paired_test(
-    loss: npt.ArrayLike,
-    other_loss: npt.ArrayLike,
-    years: npt.ArrayLike | None = None,
-    *,
-    draws: int = 1000,
-    block: int = 1,
-    level: float = 0.9,
-    seed: int | None = 0,
-) -> dict[str, Array]:
-    """The skill, 1 − Σ loss / Σ other_loss, of losses along the last axis, on their common cases.
-
-    Returns its ``estimate``, ``lower`` and ``upper`` limits and two-sided ``p_value``. Cases with
-    the same label in ``years`` are drawn together; by default each is a year of its own.
-    """
-    pair = np.array(np.broadcast_arrays(loss, other_loss), float)
-    common = ~np.isnan(pair).any(axis=0)
-    years = np.arange(pair.shape[-1]) if years is None else years
-    usable = common.reshape(-1, pair.shape[-1]).any(axis=0)
-    plan = resample_years(years, draws=draws, block=block, level=level, seed=seed, usable=usable)
-    ours, theirs, cases = np.array([*np.where(common, pair, 0), common]) @ plan.counts.T
-    with np.errstate(all="ignore"):
-        skill = 1 - ours / theirs
-        p_value = plan.p_value((theirs - ours) / cases, two_sided=True)
-    return dict(zip(STATISTICS, (skill[..., 0], *plan.interval(skill), p_value), strict=True))
-
-
 def _check(years: int, draws: int, block: int, level: float) -> None:
     if not (isinstance(draws, int | np.integer) and FEWEST_DRAWS <= draws <= 100_000):
         raise InputError(f"draws must be a whole number from 20 to 100,000, not {draws!r}")
