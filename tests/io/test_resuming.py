@@ -17,7 +17,8 @@ import xclimprob as xcp
 from tests.support import ROOT
 from xclimprob import InputError
 from xclimprob.io.atomic import note_input
-from xclimprob.io.resuming import work_folder
+from xclimprob.io.results import open_saved
+from xclimprob.io.resuming import describe_job, work_folder
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL and file locks")
 CHUNKS = 8
@@ -97,6 +98,15 @@ def test_a_damaged_part_is_computed_again(interrupted):
     with pytest.raises(InputError, match="damaged"):
         run(interrupted)
     assert_complete(run(interrupted))
+
+
+@pytest.mark.parametrize("name", ["forecast.nc", "forecast.zarr"])
+def test_products_of_a_saved_forecast_are_the_same_job_each_time(tmp_path, name):
+    models, obs = xcp.tutorial.seasonal(shape=(2, 2))
+    path = models.prob.regress_downscale(obs).prob.mme_combine().prob.save(tmp_path / name)
+    with open_saved(path) as first, open_saved(path) as second:
+        jobs = [describe_job(f.prob.tercile_probs().to_dataset()) for f in (first, second)]
+    assert jobs[0] == jobs[1]
 
 
 def test_two_jobs_cannot_write_one_path(tmp_path):

@@ -13,6 +13,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.io.atomic import PathLike, note_input
 from xclimprob.io.gridded import format_of, open_gridded
+from xclimprob.io.netcdf_store import Store
 from xclimprob.io.opening import Sources, expand, open_cube
 
 _CHUNK_BYTES = 64 * 2**20
@@ -32,14 +33,19 @@ def open_result(files: Sources, **options: Any) -> xr.Dataset | xr.DataArray:
 
 def open_saved(path: PathLike) -> xr.Dataset:
     """Our own NetCDF or Zarr, lazily, with each place's whole record in one chunk."""
-    dataset = xr.open_dataset(path, engine="zarr" if Path(path).is_dir() else None)
+    from xclimprob.io.resuming import stamp
+
+    path = Path(path).absolute()
+    source: Any = path if path.is_dir() else Store.open(path)
+    dataset = xr.open_dataset(source, engine="zarr" if path.is_dir() else "store")
     place = place_of(dataset).dims
     cells = max(1, math.prod(dataset.sizes[dim] for dim in place) * _CHUNK_BYTES // dataset.nbytes)
     chunks = dict.fromkeys(dataset.dims, -1)
     for dim in reversed(place):
         chunks[dim] = min(cells, dataset.sizes[dim])
         cells //= chunks[dim]
-    chunked = dataset.chunk(chunks)
+    # The same names in every process, or a save of its products could not be resumed.
+    chunked = dataset.chunk(chunks, token=repr((str(path), stamp(path))))
     chunked.set_close(dataset.close)
     return chunked
 
