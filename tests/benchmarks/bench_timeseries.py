@@ -66,8 +66,7 @@ def structural():
     each = per_cell(past[:, :200], covariates, repeats=1, paths=500)
     report("BSTS paths, per value", each / 500 / 312 * 1e9, " ns")
     longer = per_cell(*problem(cells=300, months=3600), repeats=1)
-    detail = "a sharper posterior takes more nodes, up to a limit"
-    report("BSTS time, 3,600 months over 360", longer / usual, "×", at_most=10, detail=detail)
+    report("BSTS time, 3,600 months over 360", longer / usual, "×", at_most=10)
     short, long = (per_cell(*problem(cells=96, months=n), repeats=2) for n in (1200, 12_000))
     report("BSTS time, 12,000 months over 1,200", long / short, "×", at_most=10)
 
