@@ -125,10 +125,10 @@ def test_damped_trend_levels_off():
     rng = np.random.default_rng(0)
     line = xr.DataArray(np.arange(60) + rng.normal(size=60), {"time": range(1961, 2021)})
     straight = line.prob.bsts_forecast(80).prob.mean().diff("time")
-    damped = line.prob.bsts_forecast(80, trend="damped", bounds=None).prob.mean().diff("time")
+    damped = line.prob.bsts_forecast(120, trend="damped", bounds=None).prob.mean().diff("time")
     assert straight[-1] == pytest.approx(1, abs=0.1)
-    # Not exactly, since the most persistent noise has not quite died away.
-    assert damped[-1] / damped[-2] == pytest.approx(0.9, abs=1e-4)
+    # By then even the most persistent noise has died away.
+    assert damped[-1] / damped[-2] == pytest.approx(0.9)
 
 
 @pytest.mark.parametrize("calendar", ["360_day", "noleap", "standard"])
