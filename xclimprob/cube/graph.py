@@ -173,8 +173,7 @@ def _run_window(run: Callable[..., Any], layout: Layout, window: Window) -> tupl
     results = layout.empty_outputs(tuple(window.shape[axis] for axis in loop))
     for within, piece in window.pieces():
         where: Any = (..., *(within[axis] for axis in loop))
-        for result, part in zip(results, run([piece]), strict=True):
-            result[where] = part
+        run([piece], out=[result[where] for result in results])
         del piece  # so that the next can have its memory
     return tuple(results)
 

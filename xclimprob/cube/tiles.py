@@ -17,6 +17,7 @@ _TILE_BYTES = 2 * 2**20
 # Kernels on lanes keep their own working set small, so larger tiles only save calls.
 _LANE_TILE_BYTES = 8 * 2**20
 _FEWEST_CELLS = 64
+_LONG_RUN = 4096  # cells
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,19 @@ def run_tiles(
     arguments: tuple[Any, ...],
     arrays: Sequence[np.ndarray],
     threads: int,
+    out: list[np.ndarray] | None = None,
 ) -> list[np.ndarray]:
     """Run the kernel over whole arrays and return its outputs, shaped ``(*core, *loop)``."""
     views, shape = _core_first(layout, arrays)
     order = memory_order(views[0], len(shape))
-    if order == sorted(order):
-        return _run_views(kernel, layout, arguments, views, shape, threads)
-    views = [_permuted(view, order) for view in views]
-    results = _run_views(kernel, layout, arguments, views, tuple(shape[a] for a in order), threads)
-    return [_permuted(result, np.argsort(order).tolist()) for result in results]
+    if order != sorted(order):
+        views, shape = [_permuted(view, order) for view in views], tuple(shape[a] for a in order)
+    results = layout.empty_outputs(shape) if out is None else [_permuted(o, order) for o in out]
+    if 0 not in shape:
+        _run_views(kernel, layout, arguments, views, results, shape, threads)
+    return [
+        _permuted(result, sorted(range(len(order)), key=order.__getitem__)) for result in results
+    ]
 
 
 def memory_order(view: np.ndarray, count: int) -> list[int]:
@@ -89,13 +94,10 @@ def _run_views(
     layout: Layout,
     arguments: tuple[Any, ...],
     views: Sequence[np.ndarray],
+    results: Sequence[np.ndarray],
     shape: tuple[int, ...],
     threads: int,
-) -> list[np.ndarray]:
-    results = layout.empty_outputs(shape)
-    if 0 in shape:
-        return results
-
+) -> None:
     def run(tile: tuple[Any, ...]) -> None:
         cells = math.prod(views[0][tile].shape[len(layout.cores[0]) :])
         width = max(cells, layout.lanes) if any(layout.strided) else cells + -cells % layout.lanes
@@ -118,14 +120,26 @@ def _run_views(
 
     cell_bytes = layout.output_bytes + sum(view.nbytes for view in views) // math.prod(shape)
     budget = _LANE_TILE_BYTES if layout.lanes > 1 else _TILE_BYTES
-    tiles = list(tile_indices(shape, layout.tile_cells or max(_FEWEST_CELLS, budget // cell_bytes)))
+    most = layout.tile_cells or max(_FEWEST_CELLS, budget // cell_bytes)
+    if layout.strided[0] and (unbroken := _unbroken_cells(views[0], len(shape))) >= _LONG_RUN:
+        most = min(most, unbroken)  # or the input would be copied
+    tiles = list(tile_indices(shape, most))
     if threads == 1 or len(tiles) == 1:
         for tile in tiles:
             run(tile)
     else:
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(run, tiles))
-    return results
+
+
+def _unbroken_cells(view: np.ndarray, count: int) -> int:
+    """How many cells follow one another in memory, along the last ``count`` axes."""
+    cells = 1
+    for size, step in zip(view.shape[::-1][:count], view.strides[::-1], strict=False):
+        if size > 1 and step != cells * view.itemsize:
+            break
+        cells *= size
+    return cells
 
 
 def _core_first(

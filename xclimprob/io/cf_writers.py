@@ -108,4 +108,6 @@ def write_zarr(dataset: xr.Dataset, path: Path) -> None:
             variable.data = variable.data.rechunk(even)
         elif variable.size > 1000 and name not in dataset.dims:
             encoding[name]["chunks"] = _chunk_shape(variable)
-    dataset.to_zarr(path, mode="w-", zarr_format=2, consolidated=True, encoding=encoding)
+    # Looking for empty chunks takes longer than compressing them.
+    options: dict[str, Any] = {"zarr_format": 2, "consolidated": True, "write_empty_chunks": True}
+    dataset.to_zarr(path, mode="w-", encoding=encoding, **options)

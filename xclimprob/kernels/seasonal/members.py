@@ -83,7 +83,7 @@ def fourth_roots(mean: Array, variance: Array, root: Array, root_variance: Array
 
 def added_noise(variance: Array, count: Array, out: Array, plans: Sequence[Plan]) -> None:
     """How much more sampling variance each ensemble mean has than its fold's training years."""
-    if ((count == count.max(axis=0)) | (count == 0)).all():
+    if count.min() == count.max() or ((count == count.max(axis=0)) | (count == 0)).all():
         out[...] = 0
         return
     with np.errstate(divide="ignore", invalid="ignore"):
