@@ -80,8 +80,9 @@ def read_and_sum(folder):
     dask.compute([array.sum(skipna=False) for array in arrays])
 
 
-def save_terciles(folder, neighbourhood=None):
+def save_terciles(folder, neighbourhood=None, name="tas"):
     models, obs = xcp.open_models(folder / "gcm*.nc"), xcp.open_cube(folder / "obs.nc")
+    models, obs = models.rename(name), obs.rename(name)
     forecast = models.prob.regress_downscale(obs, neighbourhood=neighbourhood).prob.mme_combine()
     forecast.prob.tercile_probs().prob.save(folder / "terciles.zarr", progress=False)
 
@@ -107,10 +108,10 @@ def cpu_seconds(client):
     return time.process_time() + sum(client.run(time.process_time).values())
 
 
-def against_reading(folder, name):
+def against_reading(folder, name, variable="tas"):
     floor, _, floor_cpu = measured(read_and_sum, folder)
     for method, neighbourhood, limit in (("cell by cell", 0, 3), ("default", None, 5)):
-        seconds, peak, cpu = measured(save_terciles, folder, neighbourhood)
+        seconds, peak, cpu = measured(save_terciles, folder, neighbourhood, variable)
         detail = f"{seconds:.1f} s, {peak:.2f} GB a worker; reading {floor:.1f} s"
         detail += f"; CPU {cpu:.1f} s against {floor_cpu:.1f} s"
         report(
@@ -168,6 +169,7 @@ def main(gigabytes=8, *layouts):
             result = against_reading(Path(name), f"{gigabytes:g} GB, {layout.replace('_', ' ')}")
             if layout == "contiguous" and not layouts:
                 scaling(Path(name), gigabytes, *result)
+                against_reading(Path(name), f"{gigabytes:g} GB, contiguous, as rainfall", "pr")
     if not layouts:
         graph_of_a_terabyte()
 

@@ -17,8 +17,8 @@ from xclimprob.forecast.scale import Scale
 from xclimprob.kernels.jit import Array
 
 _ROW = "xclimprob_row"
-# A tile's temporaries multiply its size, and all of it should stay in the second-level cache.
-_TILE_VALUES = 2**17
+# A tile's temporaries multiply its size, and all of it should stay in the cache.
+_TILE_VALUES = 2**18
 
 
 @dataclass(frozen=True)

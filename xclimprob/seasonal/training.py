@@ -81,6 +81,7 @@ def ensemble_statistics(cube: xr.DataArray, folds: Folds, rain: bool = False) ->
         added_noise,
         [In(variance, ["time"], strided=True), In(count, ["time"], strided=True)],
         [Out(mean.dtype, {"time": cube.sizes["time"]})],
+        tile_cells=2**15,
     )
     return {
         "predictor_mean": mean,
