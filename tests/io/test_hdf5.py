@@ -1,3 +1,6 @@
+import os
+
+import h5py
 import netCDF4
 import numpy as np
 import pytest
@@ -73,7 +76,38 @@ def test_a_rewritten_file_is_not_read_at_its_old_positions(tmp_path):
     with open_gridded(str(path), "netcdf4") as found:
         found["v"][0].load()
     write(path, (7, 40, 20), seed=1, chunksizes=(2, 40, 20))
-    xr.testing.assert_equal(found["v"], xr.load_dataset(path)["v"])
+    with open_gridded(str(path), "netcdf4") as found:
+        xr.testing.assert_equal(found["v"], xr.load_dataset(path)["v"])
+
+
+@pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_64BIT"])
+def test_a_file_replaced_after_opening_is_not_read_with_the_old_scale(tmp_path, kind):
+    _, obs = xcp.tutorial.seasonal()
+    for name, scale in (("obs.nc", 0.1), ("new.nc", 0.01)):
+        packing = {"dtype": "i2", "scale_factor": scale, "_FillValue": -9999}
+        obs.to_netcdf(tmp_path / name, format=kind, encoding={obs.name: packing})
+    os.utime(tmp_path / "obs.nc", (0, 0))
+    opened = xcp.open_cube(tmp_path / "obs.nc")
+    (tmp_path / "new.nc").replace(tmp_path / "obs.nc")
+    with pytest.raises(xcp.InputError, match=r"obs\.nc.*has changed"):
+        opened.compute()
+
+
+def test_an_unlimited_axis_in_the_middle_is_read_in_the_newest_layout(tmp_path):
+    values = np.random.default_rng(0).random((7, 30, 300))
+    with h5py.File(tmp_path / "v.nc", "w", libver=("v110", "v110")) as file:
+        file.create_dataset("v", data=values, chunks=(2, 8, 300), maxshape=(7, None, 300))
+    with open_gridded(str(tmp_path / "v.nc"), "netcdf4") as found:
+        np.testing.assert_array_equal(found["v"], values)
+
+
+def test_a_link_to_another_file_is_followed(tmp_path):
+    values = np.random.default_rng(0).random((7, 300))
+    with h5py.File(tmp_path / "other.nc", "w") as other, h5py.File(tmp_path / "v.nc", "w") as file:
+        other["v"], file["v"] = values, -values
+        file["linked"] = h5py.ExternalLink(tmp_path / "other.nc", "v")
+    with open_gridded(str(tmp_path / "v.nc"), "netcdf4") as found:
+        np.testing.assert_array_equal(found["linked"], values)
 
 
 @pytest.fixture

@@ -40,10 +40,14 @@ class _Storage:
     lengths: np.ndarray
 
 
+def stamp_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
 def read_values(path: Path, name: str, wanted: Positions) -> np.ndarray | None:
     """The stored values at these positions along each axis; None if that needs the library."""
-    status = path.stat()
-    storage = _storage_of(path, name, (status.st_size, status.st_mtime_ns))
+    storage = _storage_of(path, name, stamp_of(path))
     if storage is None or len(wanted) != len(storage.shape):
         return None
     if not all(at.size and at.max() < n for at, n in zip(wanted, storage.shape, strict=True)):
@@ -142,6 +146,13 @@ def _picked(values: np.ndarray, picks: Sequence[Any]) -> np.ndarray:
     return values
 
 
+def _is_ordinary(stored: Any) -> bool:
+    """HDF5's newer index misplaces the chunks if the one unlimited axis is not the first."""
+    if not stored.ndim or not stored.size or stored.dtype.kind not in "fiu":
+        return False
+    return stored.maxshape[0] is None or stored.maxshape.count(None) != 1
+
+
 @functools.lru_cache(2048)
 def _storage_of(path: Path, name: str, stamp: tuple[int, int]) -> _Storage | None:
     """The ``stamp`` keeps a file that has been rewritten from being read at its old positions."""
@@ -150,8 +161,11 @@ def _storage_of(path: Path, name: str, stamp: tuple[int, int]) -> _Storage | Non
     # As a stream, since HDF5 would share its handle, and its settings, with the NetCDF library.
     with HDF5_LOCK, path.open("rb") as stream, h5py.File(stream) as file:
         # NetCDF renames a variable that has the name of a dimension, but is not its coordinate.
-        stored = file.get(f"_nc4_non_coord_{name}") or file.get(name)
-        if not stored or not stored.ndim or not stored.size or file.userblock_size:
+        name = renamed if (renamed := f"_nc4_non_coord_{name}") in file else name
+        # A link to another file would be looked up in this one.
+        if not isinstance(file.get(name, getlink=True), h5py.HardLink) or file.userblock_size:
+            return None
+        if not _is_ordinary(stored := file[name]):
             return None
         shape, chunk, dtype = stored.shape, stored.chunks or stored.shape, stored.dtype
         settings = stored.id.get_create_plist()

@@ -1,5 +1,6 @@
 """xarray's NetCDF backend, with large NetCDF-4 variables read by `io.hdf5`."""
 
+import errno
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import xarray as xr
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 from xarray.core import indexing
 
-from xclimprob.io.hdf5 import has_whole_rows, read_values
+from xclimprob.io.hdf5 import has_whole_rows, read_values, stamp_of
 
 _FILTERS = ("zlib", "szip", "zstd", "bzip2", "blosc", "shuffle", "fletcher32")
 # The library is quicker for a smaller variable.
@@ -20,22 +21,29 @@ class Store(xr.backends.NetCDF4DataStore):
 
     def open_store_variable(self, name: str, var: Any) -> xr.Variable:
         variable: xr.Variable = super().open_store_variable(name, var)
-        large = variable.dtype.kind in "fiu" and variable.nbytes >= _SMALLEST_VARIABLE
-        if not large or self.is_remote or not self.format.startswith("NETCDF4"):
+        if variable.dtype.kind not in "fiu" or self.is_remote or variable.dims in ((), (name,)):
             return variable
         encoding, shape = variable.encoding, variable.shape
-        whole_rows = has_whole_rows(shape, encoding.get("chunksizes") or shape, variable.dtype)
-        encoding["direct"] = whole_rows and not any(map(encoding.get, _FILTERS))
-        data: Any = indexing.LazilyIndexedArray(_Array(name, self))
+        as_bytes = variable.nbytes >= _SMALLEST_VARIABLE and self.format.startswith("NETCDF4")
+        if as_bytes:
+            whole_rows = has_whole_rows(shape, encoding.get("chunksizes") or shape, variable.dtype)
+            encoding["direct"] = whole_rows and not any(map(encoding.get, _FILTERS))
+        data: Any = indexing.LazilyIndexedArray(_Array(name, self, as_bytes))
         return xr.Variable(variable.dims, data, variable.attrs, encoding)
 
 
 class _Array(NetCDF4ArrayWrapper):
-    def __init__(self, name: str, store: Store) -> None:
+    def __init__(self, name: str, store: Store, as_bytes: bool) -> None:
         super().__init__(name, store)
-        self.path = Path(store._filename).resolve()
+        self.path, self.as_bytes = Path(store._filename).absolute(), as_bytes
+        self.stamp = stamp_of(self.path)
 
     def _getitem(self, key: tuple[Any, ...]) -> Any:
+        # Another file's values would get this one's coordinates, scale and offset.
+        if stamp_of(self.path) != self.stamp:
+            raise OSError(errno.ESTALE, "The file has changed; open it again", str(self.path))
+        if not self.as_bytes:
+            return super()._getitem(key)
         wanted = [np.arange(size)[index] for size, index in zip(self.shape, key, strict=True)]
         values = read_values(self.path, self.variable_name, list(map(np.atleast_1d, wanted)))
         if values is None:
