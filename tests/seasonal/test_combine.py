@@ -136,6 +136,9 @@ def test_skill_does_not_refit_joined_forecasts_under_another_method(cubes, other
     )
     with pytest.raises(InputError, match="different methods"):
         joined.prob.mme_combine()
+    lazy = joined.chunk().prob.mme_combine()
+    with pytest.raises(InputError, match="different methods"):
+        lazy["mu"].compute()
     assert joined.prob.mme_combine("tpf")["mu"].notnull().all()
 
 

@@ -41,16 +41,28 @@ def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
         )
     if "time" in weights.dims:
         raise InputError('The "skill" combination takes weights that do not vary along time.')
-    ids = forecast.variables.get("settings_id")
-    if ids is not None and ids.chunks is None and ids.min() < ids.max():
-        raise InputError(
-            'These models were downscaled with different methods or settings, and "skill" refits '
-            'them all with one. Use mme_combine("tpf"), or downscale them together.'
-        )
+    if (ids := forecast.variables.get("settings_id")) is not None:
+        differ = (ids.min() < ids.max()).data
+        if ids.chunks is None:
+            _refuse_mixed_settings(differ)
+        else:
+            # Files that were joined lazily are checked when the weights are computed.
+            weights = weights + xr.Variable(
+                (), differ.map_blocks(_refuse_mixed_settings, meta=differ._meta)
+            )
     method = method_named(forecast.attrs.get("method", ""), "predictor" in forecast.dims)
     combine = method.combine or functools.partial(consensus.combine, method.fit)
     combined = along_time(lambda timed: extended(xr.Dataset(), combine(timed, weights)), forecast)
     return {str(name): array for name, array in combined.data_vars.items()}
+
+
+def _refuse_mixed_settings(differ: Array) -> Array:
+    if differ:
+        raise InputError(
+            'These models were downscaled with different methods or settings, and "skill" refits '
+            'them all with one. Use mme_combine("tpf"), or downscale them together.'
+        )
+    return differ
 
 
 def _by_ensemble_size(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
