@@ -1,3 +1,4 @@
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,6 +137,15 @@ def test_refusals(tmp_path):
     path.write_bytes(path.read_bytes()[:-500])
     with pytest.raises(InputError, match="truncated"):
         xcp.open_cmip(tmp_path)
+
+
+def test_a_damaged_compressed_chunk_is_named(tmp_path):
+    path = write(tmp_path, "A ssp245 r1i1p1f1", "2015", "2030", step=10)
+    xr.load_dataset(path).drop_encoding().to_netcdf(path, encoding={"tas": {"zlib": True}})
+    with h5py.File(path, "r+") as file:
+        file["tas"].id.write_direct_chunk((0, 0, 0), bytes(range(100)))
+    with pytest.raises(InputError, match=r"tas_Amon_A_ssp245.*cannot read the values"):
+        xcp.open_cmip(tmp_path).compute()
 
 
 ROWS = [

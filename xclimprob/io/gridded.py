@@ -1,9 +1,10 @@
 """Opening one NetCDF, GRIB or Zarr source without reading its values."""
 
+import contextlib
 import json
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -107,6 +108,18 @@ def open_releasable(
     except Exception as error:  # each format's library has errors of its own
         raise _damaged(getattr(error, "strerror", None) or str(error)) from error
     return dataset, release
+
+
+@contextlib.contextmanager
+def reading_values(source: str) -> Iterator[None]:
+    """Name the file in an error that shows only when its values are read."""
+    try:
+        yield
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"{source}: cannot read the values ({error}). The file is damaged, or was "
+            "moved or changed after it was opened"
+        ) from error
 
 
 def _refuse_pickles(store: Path) -> None:

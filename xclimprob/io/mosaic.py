@@ -13,7 +13,7 @@ import xarray as xr
 from xclimprob.cube.buffers import recycled
 from xclimprob.cube.fills import Fills
 from xclimprob.cube.sources import Source
-from xclimprob.errors import InputError
+from xclimprob.io.gridded import reading_values
 
 CHUNK_BYTES = 48 * 2**20
 
@@ -113,13 +113,8 @@ class Tile:
         for dim, positions in {**temporal, **wanted}.items():
             if dim in sizes:
                 requests[dim], picks[dim] = _request(positions)
-        try:
+        with reading_values(self.source):
             values = self.variable[tuple(requests[dim] for dim in sizes)].values
-        except (OSError, RuntimeError) as error:
-            raise InputError(
-                f"{self.source}: cannot read the values ({error}). The file is damaged, or was "
-                "moved or changed after it was opened"
-            ) from error
         if self.release is not None:
             self.release()
         values = values.transpose(self.variable.get_axis_num(list(requests)))

@@ -17,7 +17,7 @@ from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import data_variables
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.runs import Run, experiment_name
-from xclimprob.io.gridded import format_of, open_gridded
+from xclimprob.io.gridded import format_of, open_gridded, reading_values
 from xclimprob.io.hdf5 import read_values
 from xclimprob.io.text.lines import reading
 
@@ -133,10 +133,11 @@ def read_steps(path: str, form: Form, steps: slice) -> np.ndarray:
     sizes, attrs = form.template.sizes, form.packing
     region = tuple(steps if dim == form.time else slice(0, sizes[dim]) for dim in form.dims)
     wanted = [np.arange(part.start, part.stop) for part in region]
-    stored = read_values(Path(path), form.variable, wanted) if form.is_hdf5 else None
-    if stored is None:
-        with _stored(path) as file:
-            stored = file.variables[form.variable][region]
+    with reading_values(path):
+        stored = read_values(Path(path), form.variable, wanted) if form.is_hdf5 else None
+        if stored is None:
+            with _stored(path) as file:
+                stored = file.variables[form.variable][region]
     values = np.asarray(stored, np.result_type(form.template.dtype, np.float32))
     codes = np.r_[attrs.get("_FillValue", []), attrs.get("missing_value", [])]
     for code in np.unique(codes[~np.isnan(codes)].astype(stored.dtype)):
