@@ -42,8 +42,8 @@ def cpt_reading(folder):
     }.items():
         path, plain = cube.prob.save(folder / f"{cube.size}.tsv"), folder / "plain.tsv"
         np.savetxt(plain, cube.values.reshape(-1, cube.shape[-1]), "%.7g", "\t")
-        ours = seconds(partial(read_cpt, path))
-        theirs = seconds(partial(pd.read_csv, plain, sep="\t", header=None))
+        ours = seconds(partial(read_cpt, path), repeats=10)
+        theirs = seconds(partial(pd.read_csv, plain, sep="\t", header=None), repeats=10)
         detail = f"{ours * 1e3:.3g} ms"
         report(f"CPT, {name}: time over read_csv's", ours / theirs, "×", at_most=3, detail=detail)
 

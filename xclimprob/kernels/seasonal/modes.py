@@ -224,6 +224,13 @@ def _centred(distances: Array, mean: Array) -> Array:
 
 def _principal(gram: Array, kept: Array, count: int) -> tuple[Array, Array, Array]:
     """Leading eigenvectors over the kept years, their eigenvalues, and every year's projection."""
+    # The first split keeps every year, and would pad the others to its size.
+    parts = [_eigen(gram[:, splits], kept[:, splits], count) for splits in np.s_[:1, 1:]]
+    basis, variance = (np.concatenate(pair, axis=1) for pair in zip(*parts, strict=True))
+    return basis, variance, gram @ basis * np.where(variance > 0, 1 / variance, 0)[..., None, :]
+
+
+def _eigen(gram: Array, kept: Array, count: int) -> tuple[Array, Array]:
     # Packing the kept years first makes the matrices smaller, and the order the same for all.
     order = np.argsort(~kept, axis=-1, kind="stable")[..., : max(kept.sum(-1).max(), count)]
     real = np.take_along_axis(kept, order, -1)
@@ -235,8 +242,7 @@ def _principal(gram: Array, kept: Array, count: int) -> tuple[Array, Array, Arra
     variance = np.where(variance > 1e-9 * variance[..., :1], variance, 0)
     basis = np.zeros((*kept.shape, count))
     np.put_along_axis(basis, order[..., None], vectors * (variance > 0)[..., None, :], -2)
-    basis *= kept[..., None]
-    return basis, variance, gram @ basis * np.where(variance > 0, 1 / variance, 0)[..., None, :]
+    return basis * kept[..., None], variance
 
 
 def _best(gain: Array, most: Array, fixed: int | None) -> Array:
