@@ -25,7 +25,7 @@ from tests.benchmarks.harness import report
 from xclimprob.cube.regrouping import Regrouping
 
 MODELS, MEMBERS, YEARS = 6, 20, 30
-LAYOUTS = ("contiguous", "by_field", "by_start", "by_member", "compressed")
+LAYOUTS = ("contiguous", "by_field", "by_start", "by_member", "classic", "compressed")
 
 
 def write(path, years, members, side, layout):
@@ -40,7 +40,8 @@ def write(path, years, members, side, layout):
         "Y": (np.linspace(-30, 30, side), {}),
         "X": (np.linspace(0, 60, side), {}),
     }
-    with netCDF4.Dataset(path, "w") as file:
+    form = "NETCDF3_64BIT_OFFSET" if layout == "classic" else "NETCDF4"
+    with netCDF4.Dataset(path, "w", format=form) as file:
         for name, (values, attrs) in axes.items():
             file.createDimension(name, len(values))
             file.createVariable(name, "f4", name).setncatts(attrs)
@@ -62,7 +63,8 @@ def peak_bytes():
 
 def write_hindcast(folder, layout, gigabytes):
     side = round((gigabytes * 1e9 / (4 * MODELS * MEMBERS * YEARS)) ** 0.5)
-    starts = [[year] for year in range(YEARS)] if layout == "by_start" else [range(YEARS)]
+    by_start = layout in ("by_start", "classic")
+    starts = [[year] for year in range(YEARS)] if by_start else [range(YEARS)]
     runs = [[member] for member in range(MEMBERS)] if layout == "by_member" else [range(MEMBERS)]
     for model, years, members in itertools.product(range(MODELS), starts, runs):
         run = f"_m{members[0]}" if layout == "by_member" else ""

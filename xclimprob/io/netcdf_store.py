@@ -1,4 +1,4 @@
-"""xarray's NetCDF backend, with large NetCDF-4 variables read by `io.hdf5`."""
+"""xarray's NetCDF backend, with large variables read by `io.netcdf_bytes`."""
 
 import errno
 from pathlib import Path
@@ -9,7 +9,9 @@ import xarray as xr
 from xarray.backends.netCDF4_ import NetCDF4ArrayWrapper
 from xarray.core import indexing
 
-from xclimprob.io.hdf5 import has_whole_rows, read_values, stamp_of
+from xclimprob.cube.buffers import recycled
+from xclimprob.io.netcdf_bytes import read_values
+from xclimprob.io.netcdf_storage import has_whole_rows, stamp_of
 
 _FILTERS = ("zlib", "szip", "zstd", "bzip2", "blosc", "shuffle", "fletcher32")
 # The library is quicker for a smaller variable.
@@ -24,7 +26,7 @@ class Store(xr.backends.NetCDF4DataStore):
         if variable.dtype.kind not in "fiu" or self.is_remote or variable.dims in ((), (name,)):
             return variable
         encoding, shape = variable.encoding, variable.shape
-        as_bytes = variable.nbytes >= _SMALLEST_VARIABLE and self.format.startswith("NETCDF4")
+        as_bytes = variable.nbytes >= _SMALLEST_VARIABLE and self.format != "NETCDF3_64BIT_DATA"
         if as_bytes:
             whole_rows = has_whole_rows(shape, encoding.get("chunksizes") or shape, variable.dtype)
             encoding["direct"] = whole_rows and not any(map(encoding.get, _FILTERS))
@@ -48,4 +50,7 @@ class _Array(NetCDF4ArrayWrapper):
         values = read_values(self.path, self.variable_name, list(map(np.atleast_1d, wanted)))
         if values is None:
             return super()._getitem(key)
+        if values.dtype != self.dtype:  # Classic files are big-endian.
+            values, stored = recycled(values.shape, self.dtype), values
+            values[...] = stored
         return values.reshape([positions.size for positions in wanted if positions.ndim])

@@ -18,7 +18,7 @@ from xclimprob.cube.roles import data_variables
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.runs import Run, experiment_name
 from xclimprob.io.gridded import format_of, open_gridded, reading_values
-from xclimprob.io.hdf5 import read_values
+from xclimprob.io.netcdf_bytes import read_values
 from xclimprob.io.text.lines import reading
 
 _NAMED = (

@@ -10,6 +10,7 @@ import xclimprob as xcp
 from xclimprob.cube.sources import source_of, thinned
 from xclimprob.io import mosaic, netcdf_store
 from xclimprob.io.gridded import open_gridded
+from xclimprob.io.netcdf_storage import stamp_of, storage_of
 from xclimprob.seasonal import borrowing_summary
 
 
@@ -164,3 +165,23 @@ def test_a_damaged_compressed_chunk_is_named(tmp_path):
     path.write_bytes(content)
     with pytest.raises(xcp.InputError, match=r"obs\.nc.*decompressed"):
         xcp.open_cube(path).compute()
+
+
+@pytest.mark.parametrize("form", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("unlimited", [False, True])
+@pytest.mark.parametrize("dtypes", [["f4"], ["i2"], ["i1", "f8", "i2", "f4"]])
+def test_classic_files_equal_the_netcdf_librarys(tmp_path, form, unlimited, dtypes):
+    path, rng, shape = tmp_path / "v.nc", np.random.default_rng(1), (5, 41, 33)
+    with netCDF4.Dataset(path, "w", format=form) as file:
+        for dim, size in zip("abc", shape, strict=True):
+            file.createDimension(dim, None if unlimited and dim == "a" else size)
+        for dtype in dtypes:
+            file.createVariable(dtype, dtype, tuple("abc"))[:] = rng.integers(-99, 99, shape)
+    expected = xr.load_dataset(path, engine="netcdf4")
+    with open_gridded(str(path), "netcdf4") as found:
+        for name in dtypes * 10:
+            key = tuple(random_index(rng, size) for size in shape)
+            xr.testing.assert_equal(found[name][key], expected[name][key])
+            assert found[name][key].values.dtype == name
+    if form != "NETCDF3_64BIT_DATA" and "f4" in dtypes:
+        assert storage_of(path, "f4", stamp_of(path)) is not None

@@ -1,0 +1,122 @@
+"""Where in a NetCDF file a variable's values lie."""
+
+import functools
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from xarray.backends.locks import HDF5_LOCK
+
+_DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for these filters
+# Reading through a shorter gap is quicker than skipping it.
+_SHORTEST_GAP = 2**10
+# The library is quicker for smaller compressed chunks.
+_SMALLEST_CHUNK = 2**13
+
+
+@dataclass(frozen=True)
+class Storage:
+    """``origins`` and ``lengths`` place each chunk in the file."""
+
+    shape: tuple[int, ...]
+    chunk: tuple[int, ...]
+    dtype: np.dtype
+    filters: tuple[int, ...]
+    origins: np.ndarray
+    lengths: np.ndarray
+
+
+def stamp_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+@functools.lru_cache(2048)
+def storage_of(path: Path, name: str, stamp: tuple[int, int]) -> Storage | None:
+    """The ``stamp`` keeps a file that has been rewritten from being read at its old positions."""
+    with path.open("rb") as file:
+        classic = file.read(3) == b"CDF"
+    return _classic_storage(path, name) if classic else _hdf5_storage(path, name)
+
+
+def has_whole_rows(shape: tuple[int, ...], chunk: tuple[int, ...], dtype: np.dtype) -> bool:
+    """Whether uncompressed values in such chunks are cheap to read in any band."""
+    dense = first_dense_axis(shape, dtype)
+    return chunk[dense:] == shape[dense:]
+
+
+def steps_of(shape: tuple[int, ...], dtype: np.dtype) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) * dtype.itemsize for axis in range(len(shape))]
+
+
+def first_dense_axis(shape: tuple[int, ...], dtype: np.dtype) -> int:
+    """From this axis on, values are too close together to be read one by one."""
+    return next(axis for axis, step in enumerate(steps_of(shape, dtype)) if step < _SHORTEST_GAP)
+
+
+def _classic_storage(path: Path, name: str) -> Storage | None:
+    """scipy maps the file, which shows where it puts the variable. It cannot map every kind."""
+    from scipy.io import netcdf_file
+
+    try:
+        with path.open("rb") as stream, netcdf_file(stream, mmap=True) as file:
+            data = file.variables[name].data
+            start = data.ctypes.data - data.base.ctypes.data
+            shape, dtype, step, unbroken = (
+                data.shape,
+                data.dtype,
+                data.strides[0],
+                data.flags.c_contiguous,
+            )
+            del data
+    except (ValueError, TypeError, LookupError, AttributeError):
+        return None
+    # Variables along the unlimited axis take turns, a step of it at a time.
+    chunk = shape if unbroken else (1, *shape[1:])
+    origins = start + step * np.arange(1 if unbroken else shape[0]).reshape(
+        -1, *[1] * len(shape[1:])
+    )
+    whole = has_whole_rows(shape, chunk, dtype)
+    return Storage(shape, chunk, dtype, (), origins, np.zeros_like(origins)) if whole else None
+
+
+def _is_ordinary(stored: Any) -> bool:
+    """HDF5's newer index misplaces the chunks if the one unlimited axis is not the first."""
+    if not stored.ndim or not stored.size or stored.dtype.kind not in "fiu":
+        return False
+    return stored.maxshape[0] is None or stored.maxshape.count(None) != 1
+
+
+def _hdf5_storage(path: Path, name: str) -> Storage | None:
+    import h5py
+
+    # As a stream, since HDF5 would share its handle, and its settings, with the NetCDF library.
+    with HDF5_LOCK, path.open("rb") as stream, h5py.File(stream) as file:
+        # NetCDF renames a variable that has the name of a dimension, but is not its coordinate.
+        name = renamed if (renamed := f"_nc4_non_coord_{name}") in file else name
+        # A link to another file would be looked up in this one.
+        if not isinstance(file.get(name, getlink=True), h5py.HardLink) or file.userblock_size:
+            return None
+        if not _is_ordinary(stored := file[name]):
+            return None
+        shape, chunk, dtype = stored.shape, stored.chunks or stored.shape, stored.dtype
+        settings = stored.id.get_create_plist()
+        filters = tuple(settings.get_filter(at)[0] for at in range(settings.get_nfilters()))
+        deflated = filters in ((_DEFLATE,), (SHUFFLE, _DEFLATE))
+        large = math.prod(chunk) * dtype.itemsize >= _SMALLEST_CHUNK
+        if not (deflated and large if filters else has_whole_rows(shape, chunk, dtype)):
+            return None
+        origins, lengths = np.zeros((2, *-(-np.array(shape) // chunk)), np.int64)
+
+        def note(info: Any) -> None:
+            block = tuple(map(int.__floordiv__, info.chunk_offset, chunk))
+            origins[block], lengths[block] = 0 if info.filter_mask else info.byte_offset, info.size
+
+        if stored.chunks:
+            stored.id.chunk_iter(note)
+        else:
+            origins[...] = stored.id.get_offset() or 0
+    # A chunk that was never written has no place.
+    return Storage(shape, chunk, dtype, filters, origins, lengths) if origins.all() else None
