@@ -263,3 +263,10 @@ def test_odd_arrays_are_saved(tmp_path, suffix):
         path = array.prob.save(tmp_path / f"out{suffix}")
         found = pd.read_csv(path)[array.name] if suffix == ".csv" else reopened(path)
         np.testing.assert_allclose(np.ravel(found).astype(float), np.ravel(array), rtol=1e-6)
+
+
+def test_many_threads_write_small_chunks_intact(tmp_path, monkeypatch):
+    monkeypatch.setenv("XCLIMPROB_THREADS", "8")
+    array = xr.DataArray(np.random.default_rng(0).random((300, 2000)), dims=("x", "y"), name="v")
+    path = array.chunk(x=1).prob.save(tmp_path / "out.nc")
+    np.testing.assert_array_equal(xr.load_dataarray(path), array)

@@ -12,6 +12,7 @@ from typing import Any
 import h5py
 import numpy as np
 from isal import isal_zlib
+from xarray.backends.locks import HDF5_LOCK
 
 from xclimprob.cube.tiles import thread_count
 
@@ -41,11 +42,15 @@ class _Chunks:
         values = np.ascontiguousarray(block, self.dtype).reshape(-1, 1)
         shuffled = np.ascontiguousarray(values.view(np.uint8).T)
         corner = [part.start for part in where]
-        self.dataset.id.write_direct_chunk(corner, isal_zlib.compress(shuffled, 1))
+        packed = isal_zlib.compress(shuffled, 1)
+        # Some versions of h5py let several threads into this call, which corrupts the file.
+        with HDF5_LOCK:
+            self.dataset.id.write_direct_chunk(corner, packed)
 
     def store(self, array: np.ndarray) -> None:
         def put(where: tuple[slice, ...]) -> None:
             self[where] = array[where]
 
+        chunks = list(self.dataset.iter_chunks())
         with ThreadPoolExecutor(thread_count()) as pool:
-            list(pool.map(put, self.dataset.iter_chunks()))
+            list(pool.map(put, chunks))
