@@ -19,7 +19,8 @@ from xclimprob.cube.tiles import thread_count
 
 def fill_compressed(path: Path, arrays: Mapping[str, Any]) -> None:
     """Write NumPy or dask arrays into variables that were declared with shuffle and deflate."""
-    with h5py.File(path, "r+") as file:
+    file = h5py.File(path, "r+")
+    try:
         for name, array in arrays.items():
             target = _Chunks(file[name])
             if isinstance(array, np.ndarray):
@@ -28,6 +29,10 @@ def fill_compressed(path: Path, arrays: Mapping[str, Any]) -> None:
                 array.rechunk(target.shape, method="tasks").store(
                     target, lock=False, scheduler="threads", num_workers=thread_count()
                 )
+    finally:
+        # After an error, dask's other threads may still be writing.
+        with HDF5_LOCK:
+            file.close()
 
 
 class _Chunks:
