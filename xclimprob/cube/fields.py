@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.cube.graph import halved_to_fit
 from xclimprob.cube.tiles import memory_order, thread_count, tile_indices
 
 TASK_BYTES = 32 * 2**20
@@ -33,7 +34,7 @@ def map_fields(
 
     outer = data.ndim - 2
     field_bytes = max(math.prod(data.shape[-2:]), math.prod(shape)) * dtype.itemsize
-    chunks = _at_most(data.chunks[:-2], 2 * TASK_BYTES // field_bytes)
+    chunks = halved_to_fit(dict(enumerate(data.chunks[:-2])), field_bytes, 2 * TASK_BYTES).values()
     new = {data.ndim + axis: size for axis, size in enumerate(shape)}
     return da.blockwise(
         _run,
@@ -47,15 +48,6 @@ def map_fields(
         meta=np.empty((0,) * (outer + len(shape)), dtype),
         **job,
     )
-
-
-def _at_most(chunks: tuple[tuple[int, ...], ...], count: int) -> list[tuple[int, ...]]:
-    """Halve chunks, outermost first, until one holds no more than ``count`` elements."""
-    result = list(chunks)
-    for axis in range(len(result)):
-        while max(result[axis]) > 1 and math.prod(map(max, result)) > count:
-            result[axis] = tuple(h for n in result[axis] for h in (n - n // 2, n // 2) if h)
-    return result
 
 
 def _run(

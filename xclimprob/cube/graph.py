@@ -82,12 +82,12 @@ def build_graph(
     return results
 
 
-def halved_to_fit(chunks: Chunks, cell_bytes: float) -> Chunks:
+def halved_to_fit(chunks: Chunks, cell_bytes: float, limit: int | None = None) -> Chunks:
     """Halve the chunks, first dimension first, until a block of such cells suits one task."""
-    chunks = dict(chunks)
+    chunks, limit = dict(chunks), limit or TASK_BYTES
     for dim in chunks:
         while max(chunks[dim]) > 1 and (
-            cell_bytes * math.prod(max(sizes) for sizes in chunks.values()) > TASK_BYTES
+            cell_bytes * math.prod(max(sizes) for sizes in chunks.values()) > limit
         ):
             chunks[dim] = tuple(h for n in chunks[dim] for h in (n - n // 2, n // 2) if h)
     return chunks

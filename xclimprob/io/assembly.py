@@ -23,6 +23,7 @@ from xclimprob.io.grids import (
     require_same_kind_of_place,
 )
 from xclimprob.io.mosaic import Mosaic, Tile, choose_chunks
+from xclimprob.io.netcdf_storage import stamp_of
 from xclimprob.io.pieces import Piece
 
 # A read of less than this spends most of its time reopening the file.
@@ -205,8 +206,7 @@ def _stamp(source: str) -> tuple:
     """What changes when a file does."""
     if not os.path.exists(source):  # noqa: PTH110 (it may be an address)
         return (source,)
-    status = Path(source).stat()
-    return source, status.st_size, status.st_mtime_ns
+    return source, *stamp_of(Path(source))
 
 
 def _granule(piece: Piece) -> dict[Hashable, int]:

@@ -14,6 +14,7 @@ from xclimprob.cube.buffers import recycled
 from xclimprob.cube.fills import Fills
 from xclimprob.cube.sources import Source
 from xclimprob.io.gridded import reading_values
+from xclimprob.io.netcdf_bytes import as_slice
 
 CHUNK_BYTES = 48 * 2**20
 
@@ -76,11 +77,11 @@ class Tile:
         places = [(positions >= 0).nonzero()[0] for positions in wanted.values()]
         held = {dim: p[place] for (dim, p), place in zip(wanted.items(), places, strict=True)}
         values = self._values(self.steps[hit], held)
-        where: tuple = tuple(_as_slice(place) for place in places)
+        where: tuple = tuple(as_slice(place) for place in places)
         if not all(isinstance(index, slice) for index in where):
             where = np.ix_(*places)
         elif not self.backup and len(set(columns[hit].tolist())) == 1:
-            out[:, columns[hit][0]][(_as_slice(rows[hit]), *where)] = values
+            out[:, columns[hit][0]][(as_slice(rows[hit]), *where)] = values
             return
         for row, column, step in zip(rows[hit], columns[hit], values, strict=True):
             old = out[row, column, ...]
@@ -123,12 +124,12 @@ class Tile:
         ]
         for axis, dim in enumerate(wanted, len(temporal)):
             if dim in picks:
-                values = values[(*[slice(None)] * axis, _as_slice(picks[dim]))]
+                values = values[(*[slice(None)] * axis, as_slice(picks[dim]))]
         if not temporal:
             return values[None]
         index: list[Any] = [picks[dim] for dim in temporal]
         if all(size == 1 for size in values.shape[1 : len(temporal)]):
-            return values[(_as_slice(index[0]), *[0] * (len(index) - 1))]
+            return values[(as_slice(index[0]), *[0] * (len(index) - 1))]
         return values[tuple(index)]
 
 
@@ -139,15 +140,6 @@ def _request(positions: np.ndarray) -> tuple[slice | np.ndarray, np.ndarray]:
     if high - low < 2 * np.count_nonzero(np.bincount(positions - low)):
         return slice(low, high + 1), positions - low
     return np.unique(positions, return_inverse=True)
-
-
-def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
-    """A slice if the positions are evenly spaced, which spares a copy."""
-    first, last = int(positions[0]), int(positions[-1])
-    step = int(positions[1]) - first if positions.size > 1 else 1
-    if step == 0 or (positions.size > 2 and (positions[1:] - positions[:-1] != step).any()):
-        return positions
-    return slice(first, last + step if last + step >= 0 else None, step)
 
 
 @dataclass(frozen=True)

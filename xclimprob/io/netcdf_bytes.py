@@ -88,7 +88,7 @@ def _inflated(file: FileIO, storage: Storage, wanted: Positions) -> np.ndarray:
         for plane, part in zip(planes, unpacked, strict=True):
             plane[...] = part
         values[where] = _picked(chunk, picks)
-    return _picked(values, [_slice_or_positions(order) for _, order in spans])
+    return _picked(values, [as_slice(order) for _, order in spans])
 
 
 def _shares(ascending: np.ndarray, size: int) -> list[tuple[int, slice, Any]]:
@@ -96,14 +96,18 @@ def _shares(ascending: np.ndarray, size: int) -> list[tuple[int, slice, Any]]:
     blocks, firsts = np.unique(ascending // size, return_index=True)
     places = itertools.starmap(slice, itertools.pairwise([*firsts, len(ascending)]))
     return [
-        (block, place, _slice_or_positions(ascending[place] % size))
+        (block, place, as_slice(ascending[place] % size))
         for block, place in zip(blocks.tolist(), places, strict=True)
     ]
 
 
-def _slice_or_positions(positions: np.ndarray) -> Any:
-    consecutive = positions.size == 1 or (np.diff(positions) == 1).all()
-    return slice(positions[0], positions[-1] + 1) if consecutive else positions
+def as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    """A slice if the positions are evenly spaced, which spares a copy."""
+    first, last = int(positions[0]), int(positions[-1])
+    step = int(positions[1]) - first if positions.size > 1 else 1
+    if step == 0 or (positions.size > 2 and (positions[1:] - positions[:-1] != step).any()):
+        return positions
+    return slice(first, last + step if last + step >= 0 else None, step)
 
 
 def _picked(values: np.ndarray, picks: Sequence[Any]) -> np.ndarray:

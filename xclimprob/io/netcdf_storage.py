@@ -64,12 +64,8 @@ def _classic_storage(path: Path, name: str) -> Storage | None:
         with path.open("rb") as stream, netcdf_file(stream, mmap=True) as file:
             data = file.variables[name].data
             start = data.ctypes.data - data.base.ctypes.data
-            shape, dtype, step, unbroken = (
-                data.shape,
-                data.dtype,
-                data.strides[0],
-                data.flags.c_contiguous,
-            )
+            shape, dtype = data.shape, data.dtype
+            step, unbroken = data.strides[0], data.flags.c_contiguous
             del data
     except (ValueError, TypeError, LookupError, AttributeError):
         return None
