@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from xclimprob import tutorial as tutorial
     from xclimprob.forecast.propagation import propagate as propagate
     from xclimprob.io.cmip.opening import open_cmip as open_cmip
-    from xclimprob.io.models import open_models as open_models
-    from xclimprob.io.opening import open_cube as open_cube
-    from xclimprob.io.tracks import open_tracks as open_tracks
+    from xclimprob.io.open.cube import open_cube as open_cube
+    from xclimprob.io.open.models import open_models as open_models
+    from xclimprob.io.tracks.opening import open_tracks as open_tracks
     from xclimprob.neural.tft import TFTModel as TFTModel
     from xclimprob.neural.track_model import TrackModel as TrackModel
     from xclimprob.timeseries.blend import blend as blend
@@ -22,10 +22,10 @@ __version__ = "0.2.0"
 
 # Loaded on first use, so that importing the package costs next to nothing.
 _HOMES = {
-    "open_cube": "io.opening",
-    "open_models": "io.models",
+    "open_cube": "io.open.cube",
+    "open_models": "io.open.models",
     "open_cmip": "io.cmip.opening",
-    "open_tracks": "io.tracks",
+    "open_tracks": "io.tracks.opening",
     "propagate": "forecast.propagation",
     "backtest": "verify.backtest",
     "blend": "timeseries.blend",

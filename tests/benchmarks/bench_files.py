@@ -14,7 +14,7 @@ import xarray as xr
 from tests.benchmarks.harness import compare, report, seconds
 from tests.support import DATA
 from xclimprob.io.cpt.reader import read_cpt
-from xclimprob.io.text_cubes import read_text_cube
+from xclimprob.io.open.text import read_text_cube
 
 
 def rainfall(times, **place):

@@ -8,7 +8,7 @@ import tracemalloc
 import dask
 from threadpoolctl import threadpool_limits
 
-from xclimprob.cube.buffers import release_idle
+from xclimprob.engine.buffers import release_idle
 
 
 @contextlib.contextmanager

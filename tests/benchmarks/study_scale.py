@@ -22,7 +22,7 @@ from distributed import Client
 
 import xclimprob as xcp
 from tests.benchmarks.harness import report
-from xclimprob.cube.regrouping import Regrouping
+from xclimprob.engine.regrouping import Regrouping
 
 MODELS, MEMBERS, YEARS = 6, 20, 30
 LAYOUTS = ("contiguous", "by_field", "by_start", "by_member", "classic", "compressed")

@@ -11,10 +11,10 @@ import numpy as np
 from tests.benchmarks import peer_africas2s as peer
 from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, open_others
 from tests.support import DATA
-from xclimprob.cube.calendars import years_of
+from xclimprob.cube.time.calendars import years_of
 from xclimprob.errors import InputError
-from xclimprob.seasonal.combine import COMBINATIONS
-from xclimprob.seasonal.methods import METHODS
+from xclimprob.seasonal.combinations.combine import COMBINATIONS
+from xclimprob.seasonal.methods.table import METHODS
 from xclimprob.verify.resampling import resample_years
 
 SHUFFLES = 50

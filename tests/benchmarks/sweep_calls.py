@@ -7,8 +7,8 @@ from matplotlib import pyplot
 
 import xclimprob as xcp
 from tests.benchmarks.sweep_inputs import FUTURE, PAST
-from xclimprob.seasonal.combine import COMBINATIONS
-from xclimprob.seasonal.methods import METHODS
+from xclimprob.seasonal.combinations.combine import COMBINATIONS
+from xclimprob.seasonal.methods.table import METHODS
 
 WALLS = {"low": {"cost": 50, "damage": {1250: 200}}, "high": {"cost": 120}}
 QUICKLY = {"max_steps": 20, "progress": False}

@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from tests.support import no_compute
 from xclimprob import InputError
-from xclimprob.cube import fields, tiles
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.kernels.lanes import LANES
+from xclimprob.engine import tiles
+from xclimprob.engine import whole_fields as fields
+from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.members import member_moments
 
 SIZES = {"model": 3, "time": 5, "lat": 4, "lon": 7}

@@ -1,7 +1,7 @@
 import numpy as np
 
-from xclimprob.cube import buffers
-from xclimprob.cube.buffers import recycled, release_idle
+from xclimprob.engine import buffers
+from xclimprob.engine.buffers import recycled, release_idle
 
 SHAPE = (300, 300)
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import xclimprob as xcp
 from tests.cube.samples import grid, stations
 from tests.support import no_compute
-from xclimprob.cube.outlines import rings_of
+from xclimprob.cube.space.outlines import rings_of
 
 FIELD = grid(np.arange(19.5, -20, -1), np.arange(0.5, 360), time=[2000, 2001])
 WEST, EAST = shapely.box(10, 0, 14, 5), shapely.box(14, 0, 20, 5)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tests.cube.samples import grid, stations
 from tests.support import no_compute
 from xclimprob import InputError
-from xclimprob.cube import regrid as regridding
+from xclimprob.cube.space import regrid as regridding
 
 METHODS = ["bilinear", "nearest", "conservative"]
 GLOBE = grid(np.arange(-87.5, 90, 5), np.arange(0, 360, 5), time=[2000, 2001])

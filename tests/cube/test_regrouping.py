@@ -8,9 +8,9 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
-from xclimprob.cube import graph, regrouping
-from xclimprob.io import parts
-from xclimprob.seasonal import borrowing_summary
+from xclimprob.engine import graph, regrouping
+from xclimprob.io.save import parts
+from xclimprob.seasonal.methods import borrowing_summary
 
 READS = Counter()
 

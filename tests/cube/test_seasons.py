@@ -6,10 +6,10 @@ import xarray as xr
 from tests.cube.samples import grid, hindcast, series
 from tests.support import no_compute
 from xclimprob import DataWarning, InputError
-from xclimprob.cube import seasons
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.matching import in_observed_season, match_observations
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time import seasons
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.matching import in_observed_season, match_observations
 
 
 def seasonal(first, months=3, years=5):

@@ -7,11 +7,11 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
-from xclimprob.cube.sources import source_of, thinned
-from xclimprob.io import mosaic, netcdf_store
-from xclimprob.io.gridded import open_gridded
-from xclimprob.io.netcdf_storage import stamp_of, storage_of
-from xclimprob.seasonal import borrowing_summary
+from xclimprob.engine.sources import source_of, thinned
+from xclimprob.io.open import mosaic, netcdf_store
+from xclimprob.io.open.gridded import open_gridded
+from xclimprob.io.open.netcdf_storage import stamp_of, storage_of
+from xclimprob.seasonal.methods import borrowing_summary
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +115,7 @@ def test_a_link_to_another_file_is_followed(tmp_path):
 def hindcast_files(tmp_path, monkeypatch):
     """One file for each start, as the real ones come, and many bands of places."""
     monkeypatch.setattr(mosaic, "CHUNK_BYTES", 20_000)
-    monkeypatch.setattr("xclimprob.io.assembly._STRETCH_BYTES", 1)
+    monkeypatch.setattr("xclimprob.io.open.assembly._STRETCH_BYTES", 1)
     models, obs = xcp.tutorial.seasonal("rainfall", models=2, members=3, shape=(32, 20))
     for name in range(2):
         for start in range(0, models.sizes["time"], 11):

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 import xclimprob as xcp
 from tests.io.gridded_files import copernicus, iri, noise, save, starts, write_grib
 from tests.support import no_compute
-from xclimprob.cube.fills import fills_of
-from xclimprob.io import assembly, mosaic
-from xclimprob.io.atomic import noted_inputs
+from xclimprob.cube.missing import fills_of
+from xclimprob.io.open import assembly, mosaic
+from xclimprob.io.save.atomic import noted_inputs
 
 
 def days(cube):

@@ -16,9 +16,9 @@ from distributed import Client, LocalCluster
 import xclimprob as xcp
 from tests.support import ROOT
 from xclimprob import InputError
-from xclimprob.io.atomic import note_input
-from xclimprob.io.results import open_saved
-from xclimprob.io.resuming import describe_job, work_folder
+from xclimprob.io.open.results import open_saved
+from xclimprob.io.save.atomic import note_input
+from xclimprob.io.save.resuming import describe_job, work_folder
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL and file locks")
 CHUNKS = 8
@@ -132,7 +132,7 @@ def test_the_seasonal_chain_is_recognised_in_another_process(tmp_path):
     obs.to_netcdf(tmp_path / "obs.nc")
     code = """
 import xclimprob as xcp
-from xclimprob.io.resuming import describe_job
+from xclimprob.io.save.resuming import describe_job
 models, obs = xcp.open_models("models.nc"), xcp.open_cube("obs.nc")
 for cv in (1, 3):
     probs = models.prob.regress_downscale(obs, cv=cv).prob.mme_combine().prob.tercile_probs()

@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 
 import xclimprob as xcp
 from xclimprob import InputError
-from xclimprob.io import cf_writers
-from xclimprob.io.atomic import atomic_output
+from xclimprob.io.open.text import read_text_cube
+from xclimprob.io.save import cf_writers
+from xclimprob.io.save.atomic import atomic_output
 from xclimprob.io.text import output as text_output
-from xclimprob.io.text_cubes import read_text_cube
 
 SUFFIXES = [".nc", ".zarr", ".csv", ".tsv"]
 PLACES = {

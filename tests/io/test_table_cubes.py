@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 from xclimprob import InputError
-from xclimprob.io.text_cubes import read_text_cube
+from xclimprob.io.open.text import read_text_cube
 
 TIMES = pd.date_range("1981-01", periods=36, freq="MS")
 STATIONS = {"007": (-12.5, 30.25), "0120": (-13.75, 31.5)}

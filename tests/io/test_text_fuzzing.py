@@ -10,7 +10,7 @@ import pytest
 from tests.io.test_cpt import GRID, PROBABILITIES, STATIONS
 from tests.io.test_table_cubes import date_columns, long_form, month_columns, station_columns
 from xclimprob import InputError
-from xclimprob.io.text_cubes import read_text_cube
+from xclimprob.io.open.text import read_text_cube
 
 SAMPLES = [
     GRID,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from xclimprob.cube.folds import folds_of
+from xclimprob.cube.time.folds import folds_of
 from xclimprob.kernels.borrowing import cells
 
 

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from xclimprob.kernels import jit
+from xclimprob.kernels.compiler import jit
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="its cache is not under HOME")
 

@@ -1,8 +1,17 @@
 import numba
 import numpy as np
 
-from xclimprob.kernels.lane_math import exp, log
-from xclimprob.kernels.lanes import LANES, any_lane, finite, load, lookup, sqrt, store, where
+from xclimprob.kernels.compiler.lane_math import exp, log
+from xclimprob.kernels.compiler.lanes import (
+    LANES,
+    any_lane,
+    finite,
+    load,
+    lookup,
+    sqrt,
+    store,
+    where,
+)
 
 
 @numba.njit

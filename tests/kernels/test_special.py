@@ -5,8 +5,8 @@ from scipy import stats
 
 from xclimprob.forecast.scale import Scale, frozen
 from xclimprob.forecast.student import Student
+from xclimprob.kernels.compiler.jit import inline
 from xclimprob.kernels.distributions import special
-from xclimprob.kernels.jit import inline
 
 PRECISIONS = pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("f8", 1e-11)])
 

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 
 import xclimprob as xcp
 from tests.projection.cases import BASELINE, FUTURE, gridded
-from xclimprob.plot.fields import plot_field
+from xclimprob.plot.field_map import plot_field
 
 
 @pytest.fixture

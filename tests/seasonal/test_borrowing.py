@@ -9,7 +9,7 @@ import xarray as xr
 import xclimprob as xcp
 from tests.support import no_compute
 from xclimprob.errors import InputError
-from xclimprob.seasonal import borrowing_summary
+from xclimprob.seasonal.methods import borrowing_summary
 
 STUDENT = ["mu", "sigma", "dof"]
 

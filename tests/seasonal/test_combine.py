@@ -5,7 +5,7 @@ from scipy import stats
 
 import xclimprob as xcp
 from xclimprob import InputError
-from xclimprob.seasonal.combine import COMBINATIONS
+from xclimprob.seasonal.combinations.combine import COMBINATIONS
 
 MU, SIGMA, DOF = np.array([1.0, 2.0, 4.0]), np.array([1.0, 0.5, 2.0]), 10
 VARIANCE = SIGMA**2 * DOF / (DOF - 2)

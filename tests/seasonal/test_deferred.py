@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
-from xclimprob.seasonal import linear
+from xclimprob.seasonal.methods import linear
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import xclimprob as xcp
 from tests.support import no_compute
-from xclimprob.seasonal.combine import COMBINATIONS
-from xclimprob.seasonal.methods import METHODS
+from xclimprob.seasonal.combinations.combine import COMBINATIONS
+from xclimprob.seasonal.methods.table import METHODS
 
 VARIANTS = {name: {"method": name} for name in METHODS} | {"cell by cell": {"neighbourhood": 0}}
 every_method = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import xclimprob as xcp
 from tests.support import no_compute
 from tests.verify.samples import gaussian, hindcasts, probabilities
-from xclimprob.verify import blocks, fields, results
+from xclimprob.verify import blocks, results
+from xclimprob.verify.scores import cases as fields
 
 MODELS, RAIN = xcp.tutorial.seasonal("rainfall", models=2, members=5, years=16, shape=(5, 4))
 MODELS, RAIN = MODELS.astype(float), RAIN.astype(float).where(RAIN.quantile(0.3) < RAIN, 0)

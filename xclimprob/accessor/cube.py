@@ -62,7 +62,8 @@ class CubeMethods(AccessorBase):
         DataArray or Dataset
             A cube with the coordinate ``months``. An ensemble forecast stays one.
         """
-        from xclimprob.cube import reshaping, seasons
+        from xclimprob.cube import reshaping
+        from xclimprob.cube.time import seasons
 
         operation = partial(seasons.season, name=season, how=how, year=year)
         return reshaping.reshape(self._obj, operation, "season", variable)
@@ -119,7 +120,8 @@ class CubeMethods(AccessorBase):
         DataArray or Dataset
             A cube with the target's spatial dimensions last.
         """
-        from xclimprob.cube import regrid, reshaping
+        from xclimprob.cube import reshaping
+        from xclimprob.cube.space import regrid
 
         operation = partial(regrid.regrid, target=target, method=method)
         return reshaping.reshape(self._obj, operation, "regrid", variable)
@@ -151,7 +153,7 @@ class CubeMethods(AccessorBase):
             their outlines as well-known text in the coordinate ``geometry``.
         """
         from xclimprob.cube import reshaping
-        from xclimprob.cube.regions import area_mean
+        from xclimprob.cube.space.area_means import area_mean
 
         operation = partial(area_mean, regions=regions, name=name)
         return reshaping.reshape(self._obj, operation, "area_mean", variable)

@@ -62,7 +62,7 @@ class Pictures(AccessorBase):
 
         Colours span ``limits`` and diverge from ``centre``; both default to suit the values.
         """
-        from xclimprob.plot.fields import plot_field
+        from xclimprob.plot.field_map import plot_field
 
         return plot_field(
             self._obj, ax=ax, stipple=stipple, centre=centre, limits=limits, cmap=cmap

@@ -40,7 +40,7 @@ class SavingMethods(AccessorBase):
         progress
             Show or hide the progress bar. By default it appears after two seconds.
         """
-        from xclimprob.io.saving import save
+        from xclimprob.io.save.saving import save
 
         return save(
             self._obj, path, format=format, overwrite=overwrite, restart=restart, progress=progress

@@ -125,7 +125,7 @@ class SeasonalMethods(AccessorBase):
             from xclimprob.projection.families import combine_families
 
             return combine_families(self._obj, weights=weights, families=families)
-        from xclimprob.seasonal.combine import mme_combine
+        from xclimprob.seasonal.combinations.combine import mme_combine
 
         return mme_combine(self._obj, method, weights=weights, independent=independent)
 
@@ -149,7 +149,7 @@ class SeasonalMethods(AccessorBase):
         ``observed_scores`` and the canonical ``correlation``. A mode's sign is arbitrary.
         ``.prob.plot(mode=1)`` on the result draws one mode.
         """
-        from xclimprob.seasonal.modes import modes
+        from xclimprob.seasonal.methods.modes import modes
 
         return modes(self._obj)
 

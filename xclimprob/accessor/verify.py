@@ -6,7 +6,7 @@ from typing import Unpack
 import xarray as xr
 
 from xclimprob.accessor.base import AccessorBase
-from xclimprob.verify.options import Dims, Names, Options, Subject
+from xclimprob.verify.inputs.options import Dims, Names, Options, Subject
 
 
 class VerifyMethods(AccessorBase):

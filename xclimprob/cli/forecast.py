@@ -55,8 +55,8 @@ def forecast(
     option: Options = None,
 ) -> None:
     """Forecast each series of a record from its own past."""
-    from xclimprob.cube.calendars import span_of
     from xclimprob.cube.panels import panel_of
+    from xclimprob.cube.time.calendars import span_of
     from xclimprob.plot.saving import save_picture
 
     if plot and plot.suffix.lower() not in _PICTURES:
@@ -99,7 +99,7 @@ def _until_last_value(record: xr.Dataset) -> xr.Dataset:
 
 def _open(files: list[str], names: list[str], options: dict[str, Any]) -> dict[str, xr.DataArray]:
     """The named variables, or else all that the file has."""
-    from xclimprob.io.results import variables_in
+    from xclimprob.io.open.results import variables_in
 
     names = names or items([options.get("variable", "")]) or variables_in(files, **options)
     if len(names) > 1 and "units" in options:

@@ -53,7 +53,7 @@ def open_observations(paths: list[str], options: list[str] | None, **given: Any)
 
 def open_any(paths: list[str], options: list[str] | None) -> xr.Dataset | xr.DataArray:
     """The saved forecast or the cube that a command's argument and ``--option`` describe."""
-    from xclimprob.io.results import open_result
+    from xclimprob.io.open.results import open_result
 
     keywords = reader_options(options)
     with settled_by("--option"):

@@ -18,8 +18,8 @@ def inspect(
     option: Options = None,
 ) -> None:
     """Show what xclimprob understands of a file."""
-    from xclimprob.cube.places import describe_place, place_of
     from xclimprob.cube.quantities import is_rainfall
+    from xclimprob.cube.space.places import describe_place, place_of
     from xclimprob.forecast.dataset import describe
     from xclimprob.forecast.kinds import main_variable
 
@@ -59,7 +59,7 @@ def _labels(values: np.ndarray) -> str:
 
 
 def _times(cube: xr.DataArray) -> str:
-    from xclimprob.cube.calendars import is_submonthly, is_years, season_label
+    from xclimprob.cube.time.calendars import is_submonthly, is_years, season_label
 
     time = cube["time"]
     if is_years(time):

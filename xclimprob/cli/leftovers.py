@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from xclimprob.errors import InputError
-from xclimprob.io.atomic import atomic_output, noted_inputs, refuse_inputs
-from xclimprob.io.resuming import stamp
+from xclimprob.io.save.atomic import atomic_output, noted_inputs, refuse_inputs
+from xclimprob.io.save.resuming import stamp
 
 
 class Ledger:

@@ -53,9 +53,9 @@ def write_outputs(
 ) -> None:
     """Save the forecast, derive everything else from what was saved, and print a summary."""
     from xclimprob.cli.leftovers import Ledger
-    from xclimprob.cube.places import place_of
-    from xclimprob.io.atomic import noted_inputs, refuse_inputs
-    from xclimprob.io.progress import progress_bar
+    from xclimprob.cube.space.places import place_of
+    from xclimprob.io.save.atomic import noted_inputs, refuse_inputs
+    from xclimprob.io.save.progress import progress_bar
     from xclimprob.plot.saving import save_picture
 
     # Both fail early, if they are going to: a bad baseline, and a name that an input has.
@@ -97,8 +97,8 @@ def _saved(forecast: xr.Dataset, path: Path) -> Iterator[xr.Dataset]:
         forecast.prob.save(path)
         yield forecast
         return
-    from xclimprob.io.results import open_saved
-    from xclimprob.io.resuming import describe_job, stamp
+    from xclimprob.io.open.results import open_saved
+    from xclimprob.io.save.resuming import describe_job, stamp
 
     note = path.with_name(f".{path.name}.saved")
     job = describe_job(forecast)

@@ -72,7 +72,7 @@ def seasonal(
     report: Annotated[bool, Option(help="Write the HTML report.")] = True,
 ) -> None:
     """Calibrate and combine models, and write the forecast, maps and a report."""
-    from xclimprob.io.progress import progress_bar
+    from xclimprob.io.save.progress import progress_bar
 
     if not (models or predictor):
         raise InputError("Give --models, or --predictor for a forecast from observations alone.")
@@ -139,8 +139,8 @@ def _as_declared(observed: xr.DataArray, rainfall: bool | None) -> xr.DataArray:
 def _in_season(
     hindcasts: xr.DataArray | None, observed: xr.DataArray, season: str, year: str | None
 ) -> tuple[xr.DataArray | None, xr.DataArray]:
-    from xclimprob.cube.calendars import months_of
-    from xclimprob.cube.matching import in_observed_season
+    from xclimprob.cube.time.calendars import months_of
+    from xclimprob.cube.time.matching import in_observed_season
 
     observed = _season_of(observed, season, year, f"--obs with --season {season}")
     if hindcasts is None:
@@ -163,8 +163,8 @@ def _predictor(
     entry: str, options: list[str] | None, hindcasts: xr.DataArray | None, observed: xr.DataArray
 ) -> xr.DataArray:
     """A model's forecasts of the same targets, or the named months of a record before each."""
-    from xclimprob.cube.calendars import is_years, season_label
-    from xclimprob.cube.matching import in_observed_season
+    from xclimprob.cube.time.calendars import is_years, season_label
+    from xclimprob.cube.time.matching import in_observed_season
 
     (months, paths), keywords = arguments.named_paths(entry), arguments.reader_options(options)
     with settled_by("--predictor-option"):

@@ -78,7 +78,7 @@ def print_ranges(
     changes: xr.DataArray | None,
 ) -> None:
     """A projection's range in each scenario, what limits it, and its statements."""
-    from xclimprob.cube.places import place_of
+    from xclimprob.cube.space.places import place_of
     from xclimprob.plot.labels import decimals_for
     from xclimprob.projection.language import scenario_name
     from xclimprob.projection.runs import area_average

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.calendars import is_submonthly, month_numbers
 from xclimprob.cube.roles import require_role
+from xclimprob.cube.time.calendars import is_submonthly, month_numbers
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.kernels.anomalies import subtract_group_means
 

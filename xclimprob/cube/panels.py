@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import xarray as xr
 
-from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube, data_variables
-from xclimprob.cube.timeline import Timeline, on_timeline, timeline_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.timeline import Timeline, on_timeline, timeline_of
 from xclimprob.errors import InputError
 
 _NOT_PLACES = ("time", "variable", "model", "member", "lead", "scenario")

@@ -5,7 +5,7 @@ from functools import partial
 
 import xarray as xr
 
-from xclimprob.cube.calendars import month_numbers, months_of, years_of
+from xclimprob.cube.time.calendars import month_numbers, months_of, years_of
 from xclimprob.errors import InputError
 
 Operation = Callable[..., xr.DataArray]

@@ -5,11 +5,11 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.crumbs import without_crumbs
-from xclimprob.cube.dates import apply_bounds
 from xclimprob.cube.names import find_roles, plain
-from xclimprob.cube.targets import arrange
-from xclimprob.cube.timing import settled, timing_of
+from xclimprob.cube.time.dates import apply_bounds
+from xclimprob.cube.time.targets import arrange
+from xclimprob.cube.time.timing import settled, timing_of
+from xclimprob.engine.tiny_chunks import without_crumbs
 from xclimprob.errors import InputError
 
 _BOUNDS_SUFFIXES = ("bnds", "bounds", "bnd", "edges")

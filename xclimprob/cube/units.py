@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import days_in, is_submonthly, is_years, month_numbers, months_of
+from xclimprob.cube.time.calendars import days_in, is_submonthly, is_years, month_numbers, months_of
 from xclimprob.errors import InputError
 
 _SPELLINGS = {

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.cube.panels import Panel
 from xclimprob.cube.quantities import is_rainfall
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.kernels.records.bounds import shown_bounds
 

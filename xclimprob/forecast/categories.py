@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.forecast import edges as climatologies
 from xclimprob.forecast.edges import TERCILES, Edges, Period
@@ -15,7 +15,7 @@ from xclimprob.forecast.kinds import as_forecast, distribution_of, main_variable
 from xclimprob.forecast.labels import Threshold, as_threshold, labelled, quantity_attrs
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.random import label_keys, uniforms
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 _STORED = ("climatology_mu", "climatology_sigma", "climatology_dof")
 _CLIMATOLOGIES = {
@@ -104,8 +104,8 @@ def category_names(edge_count: int, levels: Sequence[float]) -> list[str]:
 
 def _matched_record(obs: Any, forecast: xr.Dataset) -> xr.DataArray:
     """Observations of the forecast's seasons and places, even if it lies wholly beyond them."""
-    from xclimprob.cube.calendars import is_years, month_numbers, month_starts, years_of
-    from xclimprob.cube.matching import match_observations, observed_record
+    from xclimprob.cube.time.calendars import is_years, month_numbers, month_starts, years_of
+    from xclimprob.cube.time.matching import match_observations, observed_record
 
     record, targets = observed_record(obs), main_variable(forecast)
     if "time" in targets.coords and targets["time"].size:

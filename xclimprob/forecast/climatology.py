@@ -2,13 +2,13 @@
 
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, working_dtype
-from xclimprob.cube.folds import Folds, along_time, folds_of
+from xclimprob.cube.time.folds import Folds, along_time, folds_of
+from xclimprob.engine.apply import In, Out, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import STUDENT, new_forecast
 from xclimprob.kernels.climatology import plain_climatology, rainfall_climatology
+from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.folds import FEWEST_YEARS
-from xclimprob.kernels.lanes import LANES
 
 _TRANSFORM = ("power", "lower_bound")
 

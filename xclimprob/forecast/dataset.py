@@ -5,7 +5,7 @@ from typing import Any, TypeGuard
 
 import xarray as xr
 
-from xclimprob.cube.bundles import extended
+from xclimprob.engine.aligned import extended
 
 FORMAT = 1
 STUDENT = ("mu", "sigma", "dof")

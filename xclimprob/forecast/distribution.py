@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.tiles import Layout, run_tiles
+from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.engine.tiles import Layout, run_tiles
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.random import checked_seed, label_keys, uniforms
 from xclimprob.forecast.scale import Scale
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 _ROW = "xclimprob_row"
 # A tile's temporaries multiply its size, and all of it should stay in the cache.

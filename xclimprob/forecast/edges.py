@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.bundles import shared_coords
+from xclimprob.engine.aligned import shared_coords
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import observed_record
 from xclimprob.forecast.kinds import distribution_of
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.scale import frozen
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 Period = tuple[int, int]
 TERCILES = (1 / 3, 2 / 3)
@@ -63,7 +63,7 @@ def fitted_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period
 
 def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period | None) -> Edges:
     """Hazen quantiles of each fold's training observations."""
-    from xclimprob.cube.folds import folds_of
+    from xclimprob.cube.time.folds import folds_of
 
     if not has_folds(forecast):
         return record_edges(observed_record(forecast), forecast["time"], levels, baseline)
@@ -82,7 +82,7 @@ def record_edges(
     record: xr.DataArray, time: xr.DataArray, levels: Sequence[float], baseline: Period | None
 ) -> Edges:
     """Hazen quantiles of a record's other years in the same calendar month, members pooled."""
-    from xclimprob.cube.calendars import month_numbers
+    from xclimprob.cube.time.calendars import month_numbers
 
     if "time" not in record.dims:
         raise InputError(

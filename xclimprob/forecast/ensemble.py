@@ -4,8 +4,8 @@ import numpy as np
 
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.scale import Scale, frozen
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.distributions import ensemble
-from xclimprob.kernels.jit import Array
 
 
 class Ensemble(Law):

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, working_dtype
+from xclimprob.engine.apply import In, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import FORMAT, is_forecast, new_forecast
 from xclimprob.forecast.distribution import Distribution

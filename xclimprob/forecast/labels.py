@@ -74,7 +74,7 @@ def labelled(
 def _check_places(x: xr.DataArray, forecast: xr.Dataset) -> None:
     if set(x.dims) <= {*forecast.dims, *forecast.coords}:
         return
-    from xclimprob.cube.places import place_of
+    from xclimprob.cube.space.places import place_of
 
     theirs, ours = place_of(x).dims, place_of(forecast).dims
     if theirs and ours and not set(theirs) <= {*ours, *forecast.coords}:

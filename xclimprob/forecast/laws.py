@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from xclimprob.forecast.scale import Scale
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.distributions import quadrature
-from xclimprob.kernels.jit import Array
 
 # Normal scores beyond this hold a millionth of a millionth of the probability.
 FAR_SCORE = 7.0

@@ -3,11 +3,11 @@
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.kinds import as_forecast, distribution_of
 from xclimprob.forecast.labels import Threshold, along, as_threshold, labelled
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 
 def mean(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.DataArray:

@@ -5,8 +5,8 @@ from scipy.special import ndtr, ndtri
 
 from xclimprob.forecast.laws import FAR_SCORE, Law
 from xclimprob.forecast.scale import Scale, frozen
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.distributions import knots
-from xclimprob.kernels.jit import Array
 
 
 class Quantiles(Law):

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.apply import In
+from xclimprob.engine.apply import In
 from xclimprob.errors import InputError
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 

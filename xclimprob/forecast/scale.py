@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.distributions import powers
-from xclimprob.kernels.jit import Array
 
 
 def frozen(values: Array, shape: tuple[int, ...] | None = None) -> Array:

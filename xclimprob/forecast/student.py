@@ -6,8 +6,8 @@ import numpy as np
 
 from xclimprob.forecast.laws import FAR_SCORE, Law
 from xclimprob.forecast.scale import Scale, frozen
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.distributions import draws, student
-from xclimprob.kernels.jit import Array
 
 # A t raised to 1/power has moments only of order below dof × power. Where that is 6 or less,
 # rare draws would swamp the variance, so the top ten-thousandth is put on its threshold.

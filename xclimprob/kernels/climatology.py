@@ -5,18 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.folds import (
-    FEWEST_YEARS,
-    FoldSpace,
-    Plan,
-    centre,
-    fold_space,
-    fold_sums,
-    mark_unobserved,
-    spread_sum,
-)
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,
@@ -28,6 +18,16 @@ from xclimprob.kernels.lanes import (
     sqrt,
     store,
     where,
+)
+from xclimprob.kernels.folds import (
+    FEWEST_YEARS,
+    FoldSpace,
+    Plan,
+    centre,
+    fold_space,
+    fold_sums,
+    mark_unobserved,
+    spread_sum,
 )
 from xclimprob.kernels.rainfall import (
     POWERS,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     Lanes,
     at_least,
     at_most,

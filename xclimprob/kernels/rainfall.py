@@ -4,8 +4,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline
-from xclimprob.kernels.lanes import Lanes, at_least, lookup, sqrt, store, where
+from xclimprob.kernels.compiler.jit import Array, inline
+from xclimprob.kernels.compiler.lanes import Lanes, at_least, lookup, sqrt, store, where
 
 # All are products of repeated square roots, which cost far less than a general power.
 POWERS = np.array([1, 3 / 4, 1 / 2, 3 / 8, 1 / 4, 1 / 8])

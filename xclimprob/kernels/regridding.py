@@ -7,7 +7,7 @@ Whole fields are the unit of work here, so space is on the last axes. Weights co
 import numba
 import numpy as np
 
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 
 
 @kernel

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from xclimprob.errors import InputError, require
 from xclimprob.forecast.random import checked_seed
-from xclimprob.io.atomic import atomic_output
+from xclimprob.io.save.atomic import atomic_output
 
 if TYPE_CHECKING:
     import torch

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.panels import panel_of
-from xclimprob.cube.places import place_of
-from xclimprob.cube.timeline import Timeline, on_timeline
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.timeline import Timeline, on_timeline
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.neural.sphere import unit_vectors
 from xclimprob.neural.windows import Inputs, Series, prepare

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.cube.panels import panel_of
-from xclimprob.cube.timeline import Timeline, check_count
+from xclimprob.cube.time.timeline import Timeline, check_count
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds
 from xclimprob.neural import runtime

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.tracks import STEP_HOURS
+from xclimprob.io.tracks.opening import STEP_HOURS
 from xclimprob.neural.sphere import displaced, offset_km
 
 LEAD_STEPS = np.arange(1, 21)

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.neural.sphere import EARTH_RADIUS_KM, unit_vectors
 
@@ -37,7 +37,7 @@ def strike_probability(
 
 
 def _positions(places: xr.Dataset | xr.DataArray) -> tuple[xr.DataArray, xr.DataArray]:
-    from xclimprob.cube.places import place_of
+    from xclimprob.cube.space.places import place_of
 
     place = place_of(places)
     if place.lat is None or place.lon is None:

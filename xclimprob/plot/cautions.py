@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import xarray as xr
 
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.kinds import main_variable

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.climatology import fitted_climatology

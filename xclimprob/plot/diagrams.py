@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from xclimprob.cube.places import area_weights, place_of
+from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.plot import labels, style

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from xclimprob.cube.calendars import month_numbers
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe, observed_record

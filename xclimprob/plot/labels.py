@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import month_numbers, season_label, years_of
 from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.time.calendars import month_numbers, season_label, years_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import main_variable

@@ -10,7 +10,7 @@ from matplotlib.colors import Colormap, Normalize
 from matplotlib.path import Path
 from matplotlib.ticker import MaxNLocator
 
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.plot import labels
 from xclimprob.plot.coast import draw_coastlines
@@ -171,7 +171,7 @@ def _district_paths(array: xr.DataArray) -> list[Path]:
     place = place_of(array)
     if place.kind != "region" or "geometry" not in array.coords:
         return []
-    from xclimprob.cube.outlines import rings_of
+    from xclimprob.cube.space.outlines import rings_of
 
     return [
         Path.make_compound_path(*(Path(ring, closed=True) for ring in rings))

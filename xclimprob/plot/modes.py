@@ -7,7 +7,7 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.plot import labels, style
-from xclimprob.plot.fields import plot_field
+from xclimprob.plot.field_map import plot_field
 from xclimprob.plot.maps import can_map
 
 

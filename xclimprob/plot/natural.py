@@ -4,18 +4,19 @@ from typing import Any
 
 import xarray as xr
 
-from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.probabilities import category_cube
-from xclimprob.plot import curves, diagrams, fan, fields, labels, projection, style
+from xclimprob.plot import curves, diagrams, fan, labels, projection, style
+from xclimprob.plot import field_map as fields
 from xclimprob.plot.maps import can_map
 from xclimprob.plot.modes import plot_mode
 from xclimprob.plot.scores import SCORES, plot_score_lines, plot_skill
 from xclimprob.plot.terciles import plot_terciles
-from xclimprob.verify.scores import SKILL
+from xclimprob.verify.scores.skill import SKILL
 
 
 def natural_plot(obj: xr.Dataset | xr.DataArray, *, ax: Any = None, **options: Any) -> Any:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.places import place_of
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.plot import fields, labels, style
+from xclimprob.plot import field_map as fields
+from xclimprob.plot import labels, style
 from xclimprob.plot.maps import can_map
 from xclimprob.projection.families import combine_families, family_weights
 from xclimprob.projection.groups import groups_of

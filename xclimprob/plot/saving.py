@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.io.atomic import atomic_output
+from xclimprob.io.save.atomic import atomic_output
 
 
 def save_picture(plot: Callable[[], Any], path: Path) -> None:

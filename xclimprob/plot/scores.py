@@ -9,7 +9,7 @@ import xarray as xr
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.plot import labels, style
-from xclimprob.plot.fields import plot_field
+from xclimprob.plot.field_map import plot_field
 from xclimprob.verify.resampling import FEWEST_DRAWS
 from xclimprob.verify.significance import field_significance, significance
 from xclimprob.verify.skill import skill

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from xclimprob.cube.calendars import month_numbers
+from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.errors import InputError
 from xclimprob.plot.labels import Labelled, is_wet, slices
 

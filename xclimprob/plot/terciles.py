@@ -9,15 +9,15 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.ticker import MaxNLocator
 
-from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.edges import TERCILES
 from xclimprob.forecast.probabilities import category_cube
 from xclimprob.plot import labels, style
-from xclimprob.plot.fields import plot_field
+from xclimprob.plot.field_map import plot_field
 from xclimprob.plot.maps import Map, can_map
 
 STEPS = np.array([0.40, 0.45, 0.50, 0.60, 0.70])

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from xclimprob.cube.apply import In, Out, apply_kernel
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.kernels.projection import bootstrap as kernels
 from xclimprob.projection.families import weights_in_tile

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.calendars import months_of, season_label
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.calendars import months_of, season_label
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.kernels.projection.periods import slot_trend, window_means

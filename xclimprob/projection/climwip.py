@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import months_of
-from xclimprob.cube.matching import match_observations
-from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.calendars import months_of
+from xclimprob.cube.time.matching import match_observations
 from xclimprob.errors import InputError
 from xclimprob.projection.change import change
 from xclimprob.projection.climwip_fit import ROWS, Recipe, fit_weights

@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.places import place_of
-from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.forecast.dataset import describe, new_forecast
 from xclimprob.kernels.projection import constraint as kernels

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import working_dtype
-from xclimprob.cube.calendars import season_label
-from xclimprob.cube.matching import match_observations
 from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.calendars import season_label
+from xclimprob.cube.time.matching import match_observations
+from xclimprob.engine.apply import working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.projection.change import windows

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.places import area_weights
+from xclimprob.cube.space.places import area_weights
 
 _TASK_BYTES = 32 * 2**20
 _TILE_VALUES = 2**18

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.cube.roles import as_cube
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast, new_forecast
 from xclimprob.forecast.kinds import main_variable

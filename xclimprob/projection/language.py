@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import season_label
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.calendars import season_label
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import as_forecast, distribution_of

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.kernels.projection.periods import window_means, yearly_means
 from xclimprob.projection.runs import area_average, matched

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.places import area_weights, place_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 

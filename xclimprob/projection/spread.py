@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.projection.families import run_weights, weights_in_tile
 from xclimprob.projection.groups import Families, Groups, groups_of

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 from scipy import special
 
-from xclimprob.cube.apply import In, Out, apply_kernel
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.projection.groups import Families, groups_of
 from xclimprob.projection.intervals import BOUNDS, jeffreys, tail_of
 from xclimprob.projection.runs import RUN, as_runs, described, labelled

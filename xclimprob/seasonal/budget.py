@@ -2,11 +2,11 @@
 
 import xarray as xr
 
-from xclimprob.cube.folds import along_time
+from xclimprob.cube.time.folds import along_time
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
-from xclimprob.seasonal import linear
-from xclimprob.seasonal.combine import with_model_dimension
+from xclimprob.seasonal.combinations.combine import with_model_dimension
+from xclimprob.seasonal.methods import linear
 
 TERMS = ["residual", "intercept", "slope", "ensemble_mean"]
 

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.folds import validation_name
-from xclimprob.cube.matching import in_observed_season, match_observations
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.folds import validation_name
+from xclimprob.cube.time.matching import in_observed_season, match_observations
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast, new_forecast
-from xclimprob.seasonal.borrowing import checked_neighbourhood
 from xclimprob.seasonal.flags import checked_flags
-from xclimprob.seasonal.methods import method_named
-from xclimprob.seasonal.patterns import spelled_modes
+from xclimprob.seasonal.methods.borrowing import checked_neighbourhood
+from xclimprob.seasonal.methods.patterns import spelled_modes
+from xclimprob.seasonal.methods.table import method_named
 from xclimprob.seasonal.predictors import as_index, matched_predictor, same_quantity
 from xclimprob.seasonal.stored_predictors import with_fields, with_local_predictors
 from xclimprob.seasonal.training import observed_part

@@ -6,13 +6,13 @@ import warnings
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.deferred import deferred, is_deferred
+from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.engine.deferred import deferred, is_deferred
 from xclimprob.errors import DataWarning
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS
-from xclimprob.kernels.jit import Array
 from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE
-from xclimprob.seasonal import linear
+from xclimprob.seasonal.methods import linear
 from xclimprob.seasonal.training import Variables
 
 _ATTRIBUTES = {

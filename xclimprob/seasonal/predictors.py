@@ -5,7 +5,10 @@ import re
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import (
+from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.roles import require_role
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import (
     is_years,
     month_numbers,
     month_starts,
@@ -14,9 +17,6 @@ from xclimprob.cube.calendars import (
     season_name,
     years_of,
 )
-from xclimprob.cube.places import place_of
-from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.roles import require_role
 from xclimprob.errors import InputError
 from xclimprob.seasonal.training import at_times, ensemble_mean
 

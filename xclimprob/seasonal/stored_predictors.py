@@ -5,14 +5,14 @@ from collections.abc import Hashable, Sequence
 
 import xarray as xr
 
-from xclimprob.cube.bundles import extended
-from xclimprob.cube.folds import folds_of
-from xclimprob.cube.places import area_weights, place_of
 from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.regrid import regrid
-from xclimprob.cube.sources import thinned
-from xclimprob.seasonal.borrowing import borrows
-from xclimprob.seasonal.borrowing_summary import summarise
+from xclimprob.cube.space.places import area_weights, place_of
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.folds import folds_of
+from xclimprob.engine.aligned import extended
+from xclimprob.engine.sources import thinned
+from xclimprob.seasonal.methods.borrowing import borrows
+from xclimprob.seasonal.methods.borrowing_summary import summarise
 from xclimprob.seasonal.training import (
     Variables,
     ensemble_mean,

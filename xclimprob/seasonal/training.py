@@ -7,18 +7,18 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.bundles import extended
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.fills import fills_of
-from xclimprob.cube.folds import FORWARD, Folds, folds_of
-from xclimprob.cube.graph import Chunks, halved_to_fit, rechunked
-from xclimprob.cube.sources import in_windows
+from xclimprob.cube.missing import fills_of
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.folds import FORWARD, Folds, folds_of
+from xclimprob.engine.aligned import extended
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.engine.graph import Chunks, halved_to_fit, rechunked
+from xclimprob.engine.sources import in_windows
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT
+from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.folds import FEWEST_YEARS
-from xclimprob.kernels.lanes import LANES
 from xclimprob.kernels.seasonal.members import added_noise, fourth_roots, moments_by_row
 
 Variables = dict[str, xr.DataArray]

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.calendars import month_numbers
 from xclimprob.cube.panels import panel_of
-from xclimprob.cube.places import area_weights
-from xclimprob.cube.timeline import LONGEST_HORIZON, Timeline, check_count
+from xclimprob.cube.space.places import area_weights
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.timeline import LONGEST_HORIZON, Timeline, check_count
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds
-from xclimprob.seasonal.pooling import mixed_quantiles
+from xclimprob.seasonal.combinations.pooling import mixed_quantiles
 from xclimprob.timeseries.levels import FINE_LEVELS, is_plain, quantile_levels, quantiles_of
 from xclimprob.timeseries.result import record_forecast
 from xclimprob.verify.walk_forward import Fold, Forecaster, Record, walk_forward

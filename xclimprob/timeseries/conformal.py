@@ -8,17 +8,17 @@ import pandas as pd
 import xarray as xr
 from scipy.special import ndtri
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.calendars import is_submonthly, is_years, month_numbers, seconds_of
-from xclimprob.cube.dates import decode_times
 from xclimprob.cube.names import find_roles
-from xclimprob.cube.timeline import check_count
+from xclimprob.cube.time.calendars import is_submonthly, is_years, month_numbers, seconds_of
+from xclimprob.cube.time.dates import decode_times
+from xclimprob.cube.time.timeline import check_count
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import new_forecast
 from xclimprob.kernels.records.conformal import adapt_quantiles
 from xclimprob.timeseries.levels import FINE_LEVELS, quantile_levels, quantiles_of
-from xclimprob.verify.pairing import pair
-from xclimprob.verify.subjects import as_subject, is_deterministic
+from xclimprob.verify.inputs.pairing import pair
+from xclimprob.verify.inputs.subjects import as_subject, is_deterministic
 
 _SCALE = ("power", "lower_bound", "upper_bound")
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.places import place_of
-from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube, data_variables
-from xclimprob.cube.timeline import Timeline, on_timeline, target_months, timeline_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.timeline import Timeline, on_timeline, target_months, timeline_of
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.kernels.bsts.records import FEWEST_DOF, Model
 from xclimprob.kernels.bsts.tiles import TILE_CELLS, forecast_draws, forecast_moments

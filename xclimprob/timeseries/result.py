@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.panels import Panel
-from xclimprob.cube.timeline import LONGEST_HORIZON, check_count
+from xclimprob.cube.time.timeline import LONGEST_HORIZON, check_count
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds, panel_bounds
 from xclimprob.forecast.dataset import new_forecast

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.cube.panels import Panel, panel_of
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds
 from xclimprob.forecast.dataset import STUDENT

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.io.tracks import STEP_HOURS, tracks_from_fixes
+from xclimprob.io.tracks.opening import STEP_HOURS, tracks_from_fixes
 
 _STEPS = 48
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import month_starts
+from xclimprob.cube.time.calendars import month_starts
 from xclimprob.errors import InputError
 
 # Warming by 2100 beyond that of 2015, for a model of average sensitivity.

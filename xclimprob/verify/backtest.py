@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.cube.calendars import years_of
 from xclimprob.cube.panels import Panel
-from xclimprob.cube.places import area_weights
+from xclimprob.cube.space.places import area_weights
+from xclimprob.cube.time.calendars import years_of
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import panel_bounds
 from xclimprob.forecast.dataset import STUDENT, is_forecast, new_forecast

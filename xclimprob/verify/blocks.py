@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.graph import Chunks
-from xclimprob.cube.tiles import thread_count
+from xclimprob.engine.graph import Chunks
+from xclimprob.engine.tiles import thread_count
 from xclimprob.verify.graph import build_graph
+from xclimprob.verify.inputs.subjects import main_of
 from xclimprob.verify.request import Request
-from xclimprob.verify.subjects import main_of
 from xclimprob.verify.sums import SCORES, Parts, Results, add_sums, block_sums, finish
 
 Selection = dict[Hashable, slice]

@@ -6,13 +6,13 @@ from typing import Unpack
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.verify.arguments import fractions, set_up
-from xclimprob.verify.calibration_scores import CALIBRATION
-from xclimprob.verify.choosing import choose
-from xclimprob.verify.options import Dims, Names, Options, Subject
+from xclimprob.verify.inputs.arguments import fractions, set_up
+from xclimprob.verify.inputs.choosing import choose
+from xclimprob.verify.inputs.options import Dims, Names, Options, Subject
+from xclimprob.verify.inputs.subjects import is_deterministic
 from xclimprob.verify.request import NOMINAL
 from xclimprob.verify.results import evaluate
-from xclimprob.verify.subjects import is_deterministic
+from xclimprob.verify.scores.calibration import CALIBRATION
 
 
 def calibration(

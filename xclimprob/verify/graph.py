@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.graph import Chunks, rechunked, unnest
+from xclimprob.engine.graph import Chunks, rechunked, unnest
 from xclimprob.verify.request import Request
 from xclimprob.verify.sums import Parts, Results, add_sums, block_sums, finish
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xclimprob.forecast.edges import TERCILES, Period
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.verify.resampling import Resampling
 
 NOMINAL = (0.5, 0.67, 0.8, 0.9, 0.95, 0.98, 0.99)

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from xclimprob.errors import InputError
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 STATISTICS = ("estimate", "lower", "upper", "p_value")
 FEWEST_DRAWS = 20  # enough where only p-values are wanted, which do not depend on the draws

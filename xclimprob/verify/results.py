@@ -8,9 +8,9 @@ import xarray as xr
 
 from xclimprob.forecast.categories import category_names
 from xclimprob.forecast.dataset import describe
-from xclimprob.verify.arguments import Setup
 from xclimprob.verify.blocks import score_blocks
-from xclimprob.verify.choosing import category_count
+from xclimprob.verify.inputs.arguments import Setup
+from xclimprob.verify.inputs.choosing import category_count
 from xclimprob.verify.request import CURVE_STEPS, PIT_BINS, Request
 from xclimprob.verify.resampling import STATISTICS
 from xclimprob.verify.sums import SCORES

@@ -5,17 +5,17 @@ from typing import Unpack
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, apply_kernel
-from xclimprob.cube.calendars import years_of
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import years_of
+from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
-from xclimprob.kernels.jit import Array
-from xclimprob.verify.arguments import Setup, fractions, set_up
-from xclimprob.verify.choosing import choose
-from xclimprob.verify.options import Dims, Names, Options, Subject
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.verify.inputs.arguments import Setup, fractions, set_up
+from xclimprob.verify.inputs.choosing import choose
+from xclimprob.verify.inputs.options import Dims, Names, Options, Subject
 from xclimprob.verify.resampling import resample_years
 from xclimprob.verify.results import evaluate
-from xclimprob.verify.scores import SKILL
+from xclimprob.verify.scores.skill import SKILL
 
 _HEADLINE = ("rpss", "crpss", "roc_area", "groc", "msss", "pearson")
 

@@ -4,11 +4,11 @@ from typing import Unpack
 
 import xarray as xr
 
-from xclimprob.verify.arguments import set_up
-from xclimprob.verify.choosing import choose
-from xclimprob.verify.options import Dims, Names, Options, Subject
+from xclimprob.verify.inputs.arguments import set_up
+from xclimprob.verify.inputs.choosing import choose
+from xclimprob.verify.inputs.options import Dims, Names, Options, Subject
 from xclimprob.verify.results import evaluate
-from xclimprob.verify.scores import SKILL
+from xclimprob.verify.scores.skill import SKILL
 
 
 def skill(

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.kernels.jit import Array
-from xclimprob.verify.calibration_scores import CALIBRATION
-from xclimprob.verify.fields import Fields
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.verify.request import Request, Score, Statistic
 from xclimprob.verify.resampling import Resampling
-from xclimprob.verify.scores import SKILL
+from xclimprob.verify.scores.calibration import CALIBRATION
+from xclimprob.verify.scores.cases import Fields
+from xclimprob.verify.scores.skill import SKILL
 
 SCORES = SKILL | CALIBRATION
 Parts = Mapping[str, xr.Dataset]

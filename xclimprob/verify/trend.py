@@ -5,16 +5,16 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.apply import In, Out, working_dtype
-from xclimprob.cube.folds import folds_of
+from xclimprob.cube.time.folds import folds_of
+from xclimprob.engine.apply import In, Out, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT, new_forecast
-from xclimprob.kernels.lanes import LANES
+from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.regression import Options, regress
-from xclimprob.verify.options import Subject
-from xclimprob.verify.pairing import pair
-from xclimprob.verify.subjects import as_subject
+from xclimprob.verify.inputs.options import Subject
+from xclimprob.verify.inputs.pairing import pair
+from xclimprob.verify.inputs.subjects import as_subject
 
 
 def trend_only(obj: Subject, obs: Subject | None = None) -> xr.Dataset:

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.calendars import month_numbers
 from xclimprob.cube.panels import Panel, panel_of
 from xclimprob.cube.roles import as_cube, data_variables, name_roles
-from xclimprob.cube.timeline import LONGEST_HORIZON, check_count, on_timeline, target_months
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.timeline import LONGEST_HORIZON, check_count, on_timeline, target_months
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 

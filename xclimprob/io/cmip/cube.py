@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 from dask.base import tokenize
 
-from xclimprob.cube.calendars import month_starts
+from xclimprob.cube.time.calendars import month_starts
 from xclimprob.cube.units import conversion
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.cmip.blocks import Block, Read, Target, read_block

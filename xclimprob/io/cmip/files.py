@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.dates import decode_times
 from xclimprob.cube.names import find_roles
-from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import data_variables
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.dates import decode_times
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.runs import Run, experiment_name
-from xclimprob.io.gridded import format_of, open_gridded, reading_values
-from xclimprob.io.netcdf_bytes import read_values
+from xclimprob.io.open.gridded import format_of, open_gridded, reading_values
+from xclimprob.io.open.netcdf_bytes import read_values
 from xclimprob.io.text.lines import reading
 
 _NAMED = (

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.places import AXIS_ATTRS, place_coords, place_of, same_points
 from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.regrid import regrid
+from xclimprob.cube.space.places import AXIS_ATTRS, place_coords, place_of, same_points
+from xclimprob.cube.space.regrid import regrid
 from xclimprob.errors import InputError
 
 Grid = float | xr.DataArray | xr.Dataset | None

@@ -8,9 +8,9 @@ from pathlib import Path
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.atomic import PathLike, note_input
 from xclimprob.io.cmip.grid import Grid, common_place, regridded, usual_method
 from xclimprob.io.cmip.runs import Request, history_of, lay_out
+from xclimprob.io.save.atomic import PathLike, note_input
 
 _NETCDF = (".nc", ".nc4")
 _TABLES = (".csv", ".tsv", ".parquet")

@@ -9,9 +9,9 @@ from typing import Any
 import xarray as xr
 
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.io.atomic import PathLike
 from xclimprob.io.cpt.blocks import Block, BlockReader
-from xclimprob.io.cpt.fields import field_cube
+from xclimprob.io.cpt.stacking import field_cube
+from xclimprob.io.save.atomic import PathLike
 from xclimprob.io.text.cells import from_text
 from xclimprob.io.text.lines import read_lines, reading
 

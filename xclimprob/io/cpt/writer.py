@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import month_numbers
-from xclimprob.cube.places import place_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.io.cpt.blocks import NAMESPACE
-from xclimprob.io.cpt.fields import TERCILES
+from xclimprob.io.cpt.stacking import TERCILES
 from xclimprob.io.text.axes import check_size
 from xclimprob.io.text.cells import as_text
 from xclimprob.io.text.output import number_texts, slabs

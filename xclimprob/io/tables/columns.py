@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.calendars import month_named
+from xclimprob.cube.time.calendars import month_named
 from xclimprob.errors import InputError
 from xclimprob.io.tables.reader import name_key
 from xclimprob.io.text.cells import is_datum

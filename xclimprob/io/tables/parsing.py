@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.tiles import thread_count
+from xclimprob.engine.tiles import thread_count
 from xclimprob.errors import InputError
 from xclimprob.io.tables.layout import WHITESPACE, Layout
 from xclimprob.io.text.cells import MISSING_WORDS, decimal_mark, from_text

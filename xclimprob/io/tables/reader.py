@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from xclimprob.errors import InputError, require
-from xclimprob.io.atomic import PathLike
+from xclimprob.io.save.atomic import PathLike
 from xclimprob.io.tables.layout import Layout, find_layout
 from xclimprob.io.tables.parsing import parse_body
 from xclimprob.io.text.cells import MISSING_WORDS, from_text, is_number

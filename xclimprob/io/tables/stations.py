@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.atomic import PathLike
+from xclimprob.io.save.atomic import PathLike
 from xclimprob.io.tables.columns import find_roles
 from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.text.axes import check_position

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.calendars import month_named, parse_season
+from xclimprob.cube.time.calendars import month_named, parse_season
 from xclimprob.errors import InputError
 from xclimprob.io.tables.columns import day_columns, month_columns
 from xclimprob.io.tables.reader import find_column, name_key

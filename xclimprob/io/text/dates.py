@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.calendars import is_submonthly, month_named
+from xclimprob.cube.time.calendars import is_submonthly, month_named
 from xclimprob.errors import InputError
 
 _CLOCK = r"(?:[T ] *(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? *([AaPp][Mm])? *(?:Z|UTC|[-+][\d:]+)?)?"

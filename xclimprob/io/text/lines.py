@@ -9,7 +9,7 @@ from unicodedata import normalize
 import numpy as np
 
 from xclimprob.errors import InputError
-from xclimprob.io.atomic import PathLike, note_input
+from xclimprob.io.save.atomic import PathLike, note_input
 
 MAX_TEXT_BYTES = 2 * 2**30
 

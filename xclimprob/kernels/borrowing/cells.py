@@ -18,8 +18,8 @@ from xclimprob.kernels.borrowing.series import (
     predictor_space,
 )
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, PATTERN, TREND, WEIGHT
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import LANES, Lanes, load, prefetch, scratch, splat, store
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import LANES, Lanes, load, prefetch, scratch, splat, store
 from xclimprob.kernels.seasonal.regression import Options
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from xclimprob.kernels.borrowing.lattice import Lattice
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS
-from xclimprob.kernels.jit import Array
 from xclimprob.kernels.seasonal.regression import FAR
 
 # A fixed number, so that forecasts from different grids can be joined. Up to this many years,

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import LANES, Lanes, load, scratch, splat
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import LANES, Lanes, load, scratch, splat
 
 
 class Lattice(NamedTuple):

@@ -18,8 +18,8 @@ from xclimprob.kernels.borrowing.weights import (
     WEIGHT,
     refine_all,
 )
-from xclimprob.kernels.jit import Array
-from xclimprob.kernels.lanes import LANES
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.kernels.compiler.lanes import LANES
 
 
 def later_bar(models: Array) -> Array:

@@ -12,9 +12,8 @@ from xclimprob.kernels.borrowing.weights import (
     WORK_ROWS,
     predictor_count,
 )
-from xclimprob.kernels.folds import FEWEST_YEARS, spread_sum
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     Lanes,
     at_least,
     finite,
@@ -25,6 +24,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import FEWEST_YEARS, spread_sum
 
 # Rows of ``Fold.values``, which hold each predictor's new value and its training statistics.
 NEW, MEAN, SQUARES, SCALE = range(4)

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from xclimprob.kernels.borrowing.series import Observations
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import Lanes, load, splat, store
 from xclimprob.kernels.folds import FEWEST_YEARS, Plan
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import Lanes, load, splat, store
 
 # The variance of the noise, beside the field's 1: a prior R² of a quarter.
 _RIDGE = 3.0

@@ -8,8 +8,8 @@ from xclimprob.kernels.borrowing.records import Borrowed, Problem
 from xclimprob.kernels.borrowing.sample import Sample
 from xclimprob.kernels.borrowing.series import signed_root
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, predictor_count
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array
 
 
 def borrow(

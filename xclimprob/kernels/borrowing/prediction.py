@@ -15,8 +15,8 @@ from xclimprob.kernels.borrowing.weights import (
     WEIGHT,
     refine,
 )
-from xclimprob.kernels.jit import Array, inline
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,

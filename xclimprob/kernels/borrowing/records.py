@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from xclimprob.kernels.borrowing.lattice import Lattice
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array
 from xclimprob.kernels.seasonal.regression import Options
 
 

@@ -8,9 +8,9 @@ from xclimprob.kernels.borrowing import cells
 from xclimprob.kernels.borrowing.fields import node_weights
 from xclimprob.kernels.borrowing.patterns import Patterns
 from xclimprob.kernels.borrowing.records import Borrowed, Inputs, Outputs, Problem
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array
-from xclimprob.kernels.lanes import LANES
 
 _TILE_BYTES = 4 * 2**20
 

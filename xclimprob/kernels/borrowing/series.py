@@ -7,9 +7,8 @@ import numpy as np
 from xclimprob.kernels.borrowing.lattice import Near, interpolated
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, TREND, predictor_count
 from xclimprob.kernels.climatology import load_observations
-from xclimprob.kernels.folds import Plan, centre, spread_sum
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     any_lane,
     at_least,
@@ -23,6 +22,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import Plan, centre, spread_sum
 from xclimprob.kernels.rainfall import POWERS
 
 # Years' worth of belief that a model follows the others, for filling in the years that it lacks.

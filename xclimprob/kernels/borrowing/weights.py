@@ -4,8 +4,8 @@ Moments are correlations: ``moments[0, j]`` between the observations and predict
 ``moments[i, j]`` between predictors. Predictors that cannot be used have zeros.
 """
 
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,

@@ -6,7 +6,7 @@ import numpy as np
 
 from xclimprob.kernels.bsts.posterior import Posterior
 from xclimprob.kernels.bsts.records import Records
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 
 
 class Smoothed(NamedTuple):

@@ -9,8 +9,8 @@ noise variance, and ``scale`` is the noise's relative sd at each step. A *node* 
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import Lanes, load, splat, store
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import Lanes, load, splat, store
 
 _Five = tuple[float, float, float, float, float]
 

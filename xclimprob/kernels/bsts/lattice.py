@@ -7,7 +7,7 @@ angles, shaped ``(cell, low or high, A or B)``.
 import numpy as np
 
 from xclimprob.kernels.bsts.likelihood import BATCH
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 # A node whose log weight is this far below the best is dropped.
 NEGLIGIBLE = 8.0

@@ -4,7 +4,7 @@ import numpy as np
 
 from xclimprob.kernels.bsts.posterior import Posterior
 from xclimprob.kernels.bsts.records import Records
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 
 COMPONENTS = 8
 # A variance this many times the noise's comes from the ridge: the record says nothing of it.

@@ -6,7 +6,7 @@ from xclimprob.kernels.bsts.components import smooth
 from xclimprob.kernels.bsts.mixture import future_cycle
 from xclimprob.kernels.bsts.posterior import Posterior
 from xclimprob.kernels.bsts.records import Records
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 from xclimprob.kernels.records.shocks import Shocks, bridge_gaps
 
 # The value of B at which a record's bends stand as clear of its noise as not.

@@ -13,7 +13,7 @@ import numpy as np
 from xclimprob.kernels.bsts import lattice, seasons
 from xclimprob.kernels.bsts.likelihood import BATCH, filter_nodes
 from xclimprob.kernels.bsts.records import RIDGE, Records
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 _MOST_TRIES = 6
 # A plane whose log weight is expected to be this far below the best is not worth computing.

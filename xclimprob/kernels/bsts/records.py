@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xclimprob.kernels.bsts import kalman
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 
 FEWEST_DOF = 4
 # The precision of the coefficients' prior: flat, except where the record cannot tell them apart.

@@ -12,8 +12,8 @@ import numpy as np
 
 from xclimprob.kernels.bsts import kalman
 from xclimprob.kernels.bsts.records import RIDGE, Model, Records, season_sums
-from xclimprob.kernels.jit import Array
-from xclimprob.kernels.lanes import scratch
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.kernels.compiler.lanes import scratch
 
 # The first look's trend bends as often in a longer record as in one of this many steps.
 SMOOTHED_SPAN = 360

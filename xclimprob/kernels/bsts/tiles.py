@@ -10,7 +10,7 @@ from xclimprob.kernels.bsts import components, mixture, seasons
 from xclimprob.kernels.bsts.paths import simulate
 from xclimprob.kernels.bsts.posterior import Posterior, fit, flexible_node
 from xclimprob.kernels.bsts.records import Model, Records, gather
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.records.recent import masked_mean
 from xclimprob.kernels.records.shocks import Shocks
 

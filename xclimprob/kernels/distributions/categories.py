@@ -1,6 +1,6 @@
 """From cumulative probabilities to those of categories."""
 
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 
 
 @kernel

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 from xclimprob.kernels.distributions.sorting import sort_rows
-from xclimprob.kernels.jit import Array, inline, kernel
 
 
 @inline

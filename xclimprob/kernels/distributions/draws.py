@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from xclimprob.kernels.compiler.jit import Array, kernel
 from xclimprob.kernels.distributions.special import polished_tail_score, rough_tail_score
-from xclimprob.kernels.jit import Array, kernel
 
 
 @kernel

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.formulas import formula, where
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 from xclimprob.kernels.distributions.sorting import sort_rows
-from xclimprob.kernels.formulas import formula, where
-from xclimprob.kernels.jit import Array, inline, kernel
 
 _BLOCK = 64
 

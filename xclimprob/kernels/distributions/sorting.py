@@ -1,6 +1,6 @@
 """Sorting many short columns at once."""
 
-from xclimprob.kernels.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 
 
 @inline

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.formulas import Value, at_least, at_most, formula, polynomial, where
+from xclimprob.kernels.compiler.formulas import Value, at_least, at_most, formula, polynomial, where
 
 _LN2 = math.log(2)
 # A head with trailing zero bits, so that its product with a whole exponent is exact.

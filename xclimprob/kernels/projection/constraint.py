@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 
 # Midpoints of a uniform prior on the family's part of an error, as a ratio of standard deviations.
 _NODES = 12

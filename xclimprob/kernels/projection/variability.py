@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.jit import Array, kernel
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 _FEWEST_ZEROS, _FEWEST_SPIKES = 3, 4
 _NEARBY_YEARS = 11

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 
 # The correction is phased in over this many outcomes, as the first few say little.
 _WARM_UP = 20

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtri
 
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 
 class Shocks:

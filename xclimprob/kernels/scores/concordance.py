@@ -6,7 +6,7 @@ weighs its ``weight`` times its row of ``counts``, which has one column per resa
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 
 
 @inline

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.formulas import formula, where
-from xclimprob.kernels.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.formulas import formula, where
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
 
 _BLOCK = 1024
 

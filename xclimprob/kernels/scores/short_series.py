@@ -5,8 +5,8 @@ For a few dozen years, comparing all pairs across many cells at a time beats sor
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,

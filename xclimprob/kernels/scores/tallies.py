@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.formulas import formula, where
-from xclimprob.kernels.jit import Array, kernel
+from xclimprob.kernels.compiler.formulas import formula, where
+from xclimprob.kernels.compiler.jit import Array, kernel
 from xclimprob.kernels.scores.counting import row_or
 
 # Probabilities that were saved in single precision must still reach the threshold they equal.

@@ -1,8 +1,17 @@
 """Bayesian averaging of several regressions for the same fold."""
 
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lane_math import exp, log
-from xclimprob.kernels.lanes import Lanes, at_least, finite, load, scratch, splat, store, where
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lane_math import exp, log
+from xclimprob.kernels.compiler.lanes import (
+    Lanes,
+    at_least,
+    finite,
+    load,
+    scratch,
+    splat,
+    store,
+    where,
+)
 
 _TINY = 1e-15
 

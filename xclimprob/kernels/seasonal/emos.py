@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lane_math import exp, log
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lane_math import exp, log
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     at_least,
@@ -20,6 +19,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import Plan
 from xclimprob.kernels.seasonal.averaging import average, candidate_space, log_evidence, propose
 from xclimprob.kernels.seasonal.pairs import (
     Space,

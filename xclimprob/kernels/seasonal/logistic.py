@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lane_math import exp
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lane_math import exp
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,
@@ -22,6 +21,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import Plan
 from xclimprob.kernels.seasonal.averaging import log_evidence
 from xclimprob.kernels.seasonal.pairs import (
     Space,

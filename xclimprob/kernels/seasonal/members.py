@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     at_least,
     finite,
@@ -17,6 +16,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import Plan
 from xclimprob.kernels.rainfall import is_anomaly
 
 

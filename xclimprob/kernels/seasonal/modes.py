@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS
-from xclimprob.kernels.jit import Array
 from xclimprob.kernels.seasonal.regression import FAR
 
 MOST_MODES = 8

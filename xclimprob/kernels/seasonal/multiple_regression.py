@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.folds import FEWEST_YEARS, Plan, centre
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     at_least,
@@ -18,6 +17,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import FEWEST_YEARS, Plan, centre
 from xclimprob.kernels.rainfall import censoring
 from xclimprob.kernels.seasonal.averaging import log_evidence
 from xclimprob.kernels.seasonal.pairs import Space, for_each_plan, prepare, training_row

@@ -6,19 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xclimprob.kernels.climatology import load_observations
-from xclimprob.kernels.folds import (
-    FoldSpace,
-    Plan,
-    accumulate,
-    centre,
-    fold_space,
-    fold_sums,
-    fold_total,
-    mark_unobserved,
-    spread_sum,
-)
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,
@@ -29,6 +18,17 @@ from xclimprob.kernels.lanes import (
     splat,
     store,
     where,
+)
+from xclimprob.kernels.folds import (
+    FoldSpace,
+    Plan,
+    accumulate,
+    centre,
+    fold_space,
+    fold_sums,
+    fold_total,
+    mark_unobserved,
+    spread_sum,
 )
 from xclimprob.kernels.rainfall import POWERS
 

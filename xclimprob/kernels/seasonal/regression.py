@@ -4,9 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.folds import FEWEST_YEARS, Plan
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lanes import (
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,
     any_lane,
@@ -19,6 +18,7 @@ from xclimprob.kernels.lanes import (
     store,
     where,
 )
+from xclimprob.kernels.folds import FEWEST_YEARS, Plan
 from xclimprob.kernels.rainfall import censoring
 from xclimprob.kernels.seasonal.pairs import Space, Sums, for_each_plan, prepare, sum_pairs, sums_of
 

@@ -2,9 +2,18 @@
 
 from typing import Any
 
+from xclimprob.kernels.compiler.jit import Array, kernel
+from xclimprob.kernels.compiler.lanes import (
+    LANES,
+    at_least,
+    at_most,
+    finite,
+    load,
+    splat,
+    store,
+    where,
+)
 from xclimprob.kernels.folds import Plan
-from xclimprob.kernels.jit import Array, kernel
-from xclimprob.kernels.lanes import LANES, at_least, at_most, finite, load, splat, store, where
 from xclimprob.kernels.seasonal.pairs import (
     Space,
     for_each_plan,

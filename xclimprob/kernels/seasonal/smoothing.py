@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lane_math import log
+from xclimprob.kernels.compiler.lanes import LANES, Lanes, at_least, load, splat, sqrt, store, where
 from xclimprob.kernels.folds import FEWEST_YEARS, Plan, spread_sum
-from xclimprob.kernels.jit import Array, inline, kernel
-from xclimprob.kernels.lane_math import log
-from xclimprob.kernels.lanes import LANES, Lanes, at_least, load, splat, sqrt, store, where
 from xclimprob.kernels.rainfall import censoring
 from xclimprob.kernels.seasonal.pairs import Space, pair_space, prepare, training_row
 from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE

@@ -8,7 +8,7 @@ import numpy as np
 
 from xclimprob.kernels.bsts.posterior import fit
 from xclimprob.kernels.bsts.records import Model, gather
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.records.recent import (
     NORMAL_YEARS,
     least_scale,

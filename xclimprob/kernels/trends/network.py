@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 
 _NEAREST = 8
 # The side of the cubic lattice that defines regions, in Earth radii: about 1,100 km.

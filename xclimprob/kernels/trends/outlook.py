@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.records.recent import masked_mean
 from xclimprob.kernels.records.shocks import Shocks, bridge_gaps
 from xclimprob.kernels.trends.methods import Origin, closest_drivers

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array, kernel
-from xclimprob.kernels.lanes import LANES, load, splat, store
+from xclimprob.kernels.compiler.jit import Array, kernel
+from xclimprob.kernels.compiler.lanes import LANES, load, splat, store
 from xclimprob.kernels.records.recent import masked_mean
 
 # (level gain α, slope gain β, damping φ), with β ≤ α and φ within the usual 0.8 to 0.98.

@@ -6,7 +6,7 @@ what was known then.
 
 import numpy as np
 
-from xclimprob.kernels.jit import Array
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.trends.methods import POINT_METHODS, Origin
 from xclimprob.kernels.trends.network import Network
 from xclimprob.kernels.trends.slopes import median

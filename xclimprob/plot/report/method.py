@@ -3,13 +3,13 @@
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import years_of
-from xclimprob.cube.matching import match_observations
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import years_of
+from xclimprob.cube.time.matching import match_observations
 from xclimprob.plot import labels
 from xclimprob.plot.report.page import Page
 from xclimprob.plot.report.verification import Verified
-from xclimprob.verify.subjects import main_of
+from xclimprob.verify.inputs.subjects import main_of
 
 _CALIBRATIONS = {
     "shrinkage": (

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.places import area_weights, place_of
+from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.forecast import products
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.dataset import describe
-from xclimprob.plot import curves, fan, fields, labels, terciles
+from xclimprob.plot import curves, fan, labels, terciles
+from xclimprob.plot import field_map as fields
 from xclimprob.plot.cautions import cautions
 from xclimprob.plot.labels import number
 from xclimprob.plot.maps import can_map

@@ -14,7 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from xclimprob.errors import InputError
-from xclimprob.io.atomic import atomic_output
+from xclimprob.io.save.atomic import atomic_output
 from xclimprob.plot.maps import Map
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import distribution_of
-from xclimprob.plot import fields, labels
+from xclimprob.plot import field_map as fields
+from xclimprob.plot import labels
 from xclimprob.plot import projection as pictures
 from xclimprob.plot.labels import number
 from xclimprob.plot.maps import can_map

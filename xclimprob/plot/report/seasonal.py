@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import months_of
-from xclimprob.cube.places import place_of
 from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.regrid import regrid
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.calendars import months_of
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe, is_forecast
@@ -21,7 +21,7 @@ from xclimprob.plot.report.outlook import Outlook, add_leads, add_outlook
 from xclimprob.plot.report.page import Page, require_html
 from xclimprob.plot.report.verification import Verified, add_summary, add_verification
 from xclimprob.plot.terciles import are_terciles, as_probabilities
-from xclimprob.verify.subjects import main_of
+from xclimprob.verify.inputs.subjects import main_of
 
 # A forecast up to this size is computed once, rather than again for every figure.
 _KEPT_BYTES = 2 * 2**30

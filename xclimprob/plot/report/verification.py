@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.calendars import years_of
-from xclimprob.cube.places import place_of
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import years_of
 from xclimprob.forecast.edges import has_folds
 from xclimprob.plot import diagrams, labels, style
 from xclimprob.plot.labels import number

@@ -1,0 +1,1 @@
+"""Places, regridding, area means and polygons."""

@@ -1,0 +1,1 @@
+"""Periods, calendars, starts and leads, aggregation, matching and folds."""

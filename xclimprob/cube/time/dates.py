@@ -1,0 +1,139 @@
+"""Turning the numbers and text on a time axis into dates or integer years."""
+
+import contextlib
+import re
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xclimprob.cube.time.calendars import month_numbers, month_starts, seconds_of
+from xclimprob.errors import InputError
+
+_MONTHS_SINCE = re.compile(r"\s*(month|year)s?\s+since\s+(\d+)(?:-(\d+))?(?:-(\d+))?", re.I)
+_CALENDARS = {"360": "360_day", "365": "365_day", "366": "366_day"}
+_JULIAN_DAY_OF_1970 = 2440587.5
+_MEAN_MONTH = 365.2425 / 12 * 86400
+
+
+def months_since(time: xr.Variable) -> np.ndarray | None:
+    """Fractional month numbers, if the axis counts months or years from a date."""
+    if time.dtype.kind == "O" and _MONTHS_SINCE.match(str(time.encoding.get("units"))):
+        days = np.array([date.day - 1 for date in time.values.flat]).reshape(time.shape)
+        return month_numbers(time.values) + days / 30
+    match = _MONTHS_SINCE.match(str(time.attrs.get("units")))
+    if match is None or time.dtype.kind not in "fiu":
+        return None
+    unit, year, month, day = match.groups()
+    origin = int(year) * 12 + int(month or 1) - 1 + (int(day or 1) - 1) / 31
+    return origin + _finite(time.values).astype(float) * (12 if unit.lower() == "year" else 1)
+
+
+def decode_times(time: xr.Variable) -> np.ndarray:
+    """Dates (cftime where the calendar needs it) or integer years, shaped like ``time``."""
+    values = time.values
+    if values.dtype.kind in "fiu":
+        if (counted := months_since(time)) is not None:
+            return _from_months(counted)
+        if " since " in str(time.attrs.get("units")).lower():
+            return _from_cf(time)
+        if time.attrs.get("units") == "julian_day":
+            seconds = (_finite(values).astype(float) - _JULIAN_DAY_OF_1970) * 86400
+            return seconds.round().astype("datetime64[s]")
+        return _from_bare_numbers(_finite(values))
+    if values.dtype.kind == "M" or not values.size or hasattr(values.flat[0], "calendar"):
+        return values
+    text = values.astype(str)
+    if np.char.isdigit(text).all():
+        return _from_bare_numbers(text.astype(np.int64))
+    try:
+        dates = pd.to_datetime(text.ravel(), format="ISO8601").tz_localize(None)
+    except ValueError:
+        raise InputError(
+            f"Cannot read {str(text.flat[0])!r} as a date; use dates like 1991-06-01, or years"
+        ) from None
+    return dates.to_numpy().reshape(values.shape)
+
+
+def _finite(values: np.ndarray) -> np.ndarray:
+    if not (np.abs(values) < 1e19).all():
+        raise InputError("Some times are missing; drop those steps or give them their dates")
+    return values
+
+
+def _from_months(counted: np.ndarray) -> np.ndarray:
+    whole = np.floor(counted + 1e-3)
+    if np.unique(whole).size == np.unique(counted).size:
+        return month_starts(whole)
+    days = np.round((counted - whole) * 30).clip(0, 27)
+    return month_starts(whole) + days.astype("timedelta64[D]")
+
+
+def _from_cf(time: xr.Variable) -> np.ndarray:
+    values = _finite(time.values)
+    values = values.astype(np.promote_types(values.dtype, "i8"))
+    name = str(time.attrs.get("calendar", "standard")).lower()
+    # NCEP's "since 1-1-1" makes xarray warn.
+    units = re.sub(r"(?<=since )\d{1,3}(?=-\d)", lambda year: year[0].zfill(4), time.attrs["units"])
+    units = re.sub(r"\b\d\d?-[A-Za-z]{3}-\d{4}", _iso_date, units)  # Ferret's 15-JAN-1901.
+    encoded = xr.Variable(
+        "time", values.ravel(), {"units": units, "calendar": _CALENDARS.get(name, name)}
+    )
+    for use_cftime in (False, True):
+        with contextlib.suppress(ValueError, OverflowError):
+            return (
+                xr.coders.CFDatetimeCoder(use_cftime).decode(encoded).values.reshape(values.shape)
+            )
+    raise InputError(
+        f"Cannot read times in {time.attrs['units']!r} on the calendar {name!r}; "
+        "correct the axis' units, or replace it with dates"
+    )
+
+
+def _iso_date(match: re.Match[str]) -> str:
+    return str(pd.to_datetime(match[0], format="%d-%b-%Y", errors="coerce").date())
+
+
+def _from_bare_numbers(values: np.ndarray) -> np.ndarray:
+    """Years, decimal years, YYYYMM or YYYYMMDD."""
+    if values.size and values.min() >= 100001:
+        digits = values.astype(np.int64).astype(str)
+        layout = "%Y%m" if values.max() < 1e6 else "%Y%m%d"
+        dates = pd.to_datetime(digits.ravel(), format=layout, errors="coerce")
+        if dates.isna().any():
+            raise InputError(
+                f"Times such as {digits.flat[0]} have no units; replace them with dates or years"
+            )
+        return dates.to_numpy().reshape(values.shape)
+    if values.dtype.kind != "f":
+        return values
+    years = np.floor(values)
+    if (years == values).all() or (values.size > 1 and np.diff(np.unique(values)).min() > 0.9):
+        return years.astype(np.int64)
+    return _from_months(values * 12 + 0.06)
+
+
+def apply_bounds(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
+    """Label periods by their first month, where CF bounds say what each stamp stands for."""
+    for name, stamps in array.coords.variables.items():
+        bounds = dataset.variables.get(stamps.attrs.get("bounds", stamps.encoding.get("bounds")))
+        dated = stamps.dtype.kind in "MO" or " since " in str(stamps.attrs.get("units"))
+        if bounds is None or not dated or bounds.shape != (*stamps.shape, 2) or not stamps.size:
+            continue
+        ends = xr.Variable(bounds.dims, bounds.values, {**stamps.attrs, **bounds.attrs})
+        if (period := whole_months(decode_times(ends))) is not None:
+            role = {key: stamps.attrs[key] for key in ("standard_name",) if key in stamps.attrs}
+            array = array.assign_coords({name: (stamps.dims, period[0], role)})
+            array = array if "months" in array.coords else array.assign_coords(months=period[1])
+    return array
+
+
+def whole_months(ends: np.ndarray) -> tuple[np.ndarray, int] | None:
+    """The first months and common length of periods, shaped ``(..., 2)``, if they have them."""
+    if ends.dtype.kind not in "MO":
+        return None
+    lengths = np.unique(np.round(np.diff(seconds_of(ends)) / _MEAN_MONTH))
+    days = np.array([date.day for date in pd.Index(ends.ravel())]).reshape(ends.shape)
+    if lengths.size != 1 or lengths[0] < 1 or ((days > 2) & (days < 28)).any():
+        return None
+    return month_starts(month_numbers(ends[..., 0]) + (days[..., 0] >= 28)), int(lengths[0])

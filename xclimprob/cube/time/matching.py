@@ -1,0 +1,216 @@
+"""Pairing a cube's targets with the observations of the same months."""
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.missing import without_fills
+from xclimprob.cube.roles import as_cube, require_role
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import (
+    is_submonthly,
+    is_years,
+    month_numbers,
+    month_starts,
+    months_of,
+    season_name,
+    seconds_of,
+    span_of,
+)
+from xclimprob.cube.time.seasons import aggregate
+from xclimprob.cube.time.timing import Timing, settled
+from xclimprob.errors import InputError
+
+
+def match_observations(
+    obs: xr.DataArray | xr.Dataset, cube: xr.DataArray | xr.Dataset
+) -> xr.DataArray:
+    """The whole observed record of the cube's seasons, labelled as the cube labels them.
+
+    Monthly and daily observations are aggregated: amounts of rain to totals, the rest to means.
+    The result has dimensions ``(time, *place, ...)``. ``cube`` may be a forecast.
+    """
+    record = observed_record(obs)
+    if "time" not in cube.coords:
+        raise InputError(
+            f"There is no 'time' among {list(cube.dims)} to match the observations by. "
+            "Rename the dimension, or pass roles={'time': name} to open_cube"
+        )
+    targets = np.atleast_1d(cube["time"].values)
+    months = months_of(cube) or settled(Timing(("time",), (), targets)).months
+    matched = _relabelled(record, targets, months)
+    time = matched["time"].values
+    if time.dtype.kind == targets.dtype.kind == "M" and time.dtype != targets.dtype:
+        matched = matched.assign_coords(time=time.astype(targets.dtype))
+    if not np.isin(matched["time"].values, targets).any():
+        raise InputError(
+            f"No overlap in time: the forecasts cover {span_of(targets)} and the observations "
+            f"{span_of(record['time'])}. Add hindcasts or observations for the same years"
+        )
+    place = place_of(matched).dims
+    return matched.transpose("time", *place, ...)
+
+
+def observed_record(obs: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """Observations as a cube with one value per time and place."""
+    record = without_fills(as_cube(obs))
+    if "time" in record.coords and "time" not in record.dims:
+        record = record.expand_dims("time")
+    require_role(record, "time", "The observations")
+    if "lead" in record.dims:
+        # Observations laid out like hindcasts hold the same value wherever they hold one.
+        record = record.reduce(_any_value, "lead", keep_attrs=True)
+    place = place_of(record).dims
+    single = [d for d in record.dims if record.sizes[d] == 1 and d not in ("time", *place)]
+    record = record.squeeze(single, drop=True) if single else record
+    for role in ("model", "member"):
+        if role in record.dims:
+            raise InputError(
+                f"The observations have {record.sizes[role]} values along {role!r}; select one "
+                "or average them, and check that models and observations are not swapped"
+            )
+    labels = [name for name in ("model", "member", "lead", "start") if name in record.coords]
+    return record.drop_vars(labels) if labels else record
+
+
+def _any_value(values: np.ndarray, axis: int) -> np.ndarray:
+    columns = np.moveaxis(values, axis, 0)
+    result = columns[0]
+    for position in range(1, columns.shape[0]):
+        result = np.fmax(result, columns[position])
+    return result
+
+
+def _relabelled(record: xr.DataArray, targets: np.ndarray, months: int | None) -> xr.DataArray:
+    time, length = record["time"].values, months_of(record)
+    if is_years(time) and is_years(targets):
+        return record
+    if is_submonthly(targets):
+        if not is_submonthly(time):
+            raise InputError(
+                "The forecasts are daily and the observations are not; "
+                "aggregate the forecasts first, as in .prob.season('JJA')"
+            )
+        return _by_day(record, targets)
+    starts = np.unique(month_numbers(targets) % 12)
+    several_a_year = np.unique(month_numbers(time) % 12).size > 1
+    if is_submonthly(time) or (length == 1 and several_a_year):
+        if months is None or is_years(targets):
+            raise InputError(
+                "The observations are monthly or daily, but the forecasts do not say which months "
+                "they are for. State it with .prob.season('JJA') on the forecasts, or take the "
+                "season of the observations in the same way"
+            )
+        if months == length:
+            wanted = np.isin(month_numbers(time) % 12, starts)
+            return record if wanted.all() else record.isel(time=np.flatnonzero(wanted))
+        return aggregate(record, starts, months)
+    if is_years(targets):
+        _require_one_calendar_year(month_numbers(time), length, "observations", "forecasts")
+        return record.assign_coords(time=month_numbers(time) // 12)
+    if _labelled_by_year(record, starts, months):
+        _require_one_calendar_year(starts, months, "forecasts", "observations")
+        return _with_times(record, month_numbers(time) + starts[0], months)
+    positions, firsts = _same_seasons(month_numbers(time), length, starts, months)
+    if positions.size < time.size:
+        record = record.isel(time=positions)
+    return _with_times(record, firsts, months)
+
+
+def _with_times(record: xr.DataArray, firsts: np.ndarray, months: int | None) -> xr.DataArray:
+    if months == months_of(record) and np.array_equal(month_starts(firsts), record["time"].values):
+        return record
+    record = record.drop_vars("months", errors="ignore").assign_coords(time=month_starts(firsts))
+    return record if months is None else record.assign_coords(months=months)
+
+
+def _by_day(record: xr.DataArray, targets: np.ndarray) -> xr.DataArray:
+    """Daily values match whatever hour they are stamped at."""
+    hours = [np.unique(seconds_of(time) % 86400) for time in (record["time"].values, targets)]
+    if hours[0].size == hours[1].size == 1 and record["time"].dtype.kind == "M":
+        shift = np.timedelta64(int(hours[1][0] - hours[0][0]), "s")
+        return record.assign_coords(time=record["time"].values + shift)
+    return record
+
+
+def _labelled_by_year(record: xr.DataArray, starts: np.ndarray, months: int | None) -> bool:
+    """Integer years, or 1 January standing for a year whose season lies elsewhere."""
+    if is_years(record["time"]):
+        return True
+    in_january = (month_numbers(record["time"]) % 12 == 0).all()
+    return bool(in_january and months_of(record) is None and 0 < starts[0] <= 12 - (months or 1))
+
+
+def _require_one_calendar_year(
+    firsts: np.ndarray, months: int | None, dated: str, bare: str
+) -> None:
+    starts = np.unique(firsts % 12)
+    name = season_name(starts[0], months)
+    if starts.size > 1:
+        raise InputError(
+            f"The {bare} have one value a year and the {dated} several. Select one season and "
+            f"lead of the {dated}, as in .prob.season({name!r})"
+        )
+    if starts[0] + (months or 1) > 12:
+        raise InputError(
+            f"{name} spans New Year, so the bare years of the {bare} are ambiguous. Label them "
+            f"with .prob.season({name!r}, year='first') if each is the year of the season's "
+            "first month, or year='last' if of its last"
+        )
+
+
+def _same_seasons(
+    observed: np.ndarray, length: int | None, starts: np.ndarray, months: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The observations that have a target, and the first month of each one's target.
+
+    Two periods pair up if one lies within the other; an unknown length counts as a month.
+    """
+    slack = (months or 1) - (length or 1)
+    shifts = range(max(0, -slack), min(0, -slack) - 1, -1)
+    kinds = np.unique(observed % 12)
+    options = [s for s in shifts if np.isin((kinds + s) % 12, starts).any()]
+    pairs = [(kind, s) for kind in kinds for s in options if (kind + s) % 12 in starts]
+    sought, held = season_name(starts[0], months), season_name(observed[0], length)
+    if not pairs:
+        stated = f"for {held}" if length else f"stamped in {held}"
+        raise InputError(
+            f"No overlap in time: the forecasts are for {sought}, but the observations are "
+            f"{stated}, another season. Use observations of the same months; if only their "
+            f"dates are off, relabel them with .drop_vars('months', errors='ignore')"
+            f".prob.season({sought!r}, year='first')"
+        )
+    if len({kind for kind, _ in pairs}) < len(pairs) or len({(k + s) % 12 for k, s in pairs}) < len(
+        pairs
+    ):
+        raise InputError(
+            f"The forecasts ({sought}, ...) and observations ({held}, ...) cover periods of "
+            "different length, which is ambiguous. Bring both to one season with .prob.season"
+        )
+    shift = dict(pairs)
+    positions = np.flatnonzero(np.isin(observed % 12, list(shift)))
+    return positions, observed[positions] + [shift[kind] for kind in observed[positions] % 12]
+
+
+def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """The cube as a predictor of the observed season, and labelled as that.
+
+    Monthly or daily models are aggregated to seasonal observations. Models that average a
+    longer or shorter window take the observations' dates, since those are what is forecast.
+    """
+    record = as_cube(obs)
+    if "time" not in cube.dims or "time" not in record.dims:
+        return cube
+    time, length, months = record["time"].values, months_of(record), months_of(cube)
+    if length is None or is_years(time) or is_years(cube["time"]) or length == months:
+        return cube
+    starts, numbers = np.unique(month_numbers(time) % 12), month_numbers(cube["time"])
+    if is_submonthly(cube["time"]) or (months == 1 and np.unique(numbers % 12).size > 1):
+        return aggregate(cube, starts, length)
+    if length == 1 and starts.size > 1:
+        return cube
+    positions, firsts = _same_seasons(numbers, months, starts, length)
+    shifts = np.unique(firsts - numbers[positions])
+    if shifts.size > 1:
+        return cube
+    cube = _with_times(cube.isel(time=positions), firsts, length)
+    return cube.assign_coords(lead=cube["lead"] + shifts[0]) if "lead" in cube.coords else cube

@@ -1,0 +1,233 @@
+"""Seasonal means and totals from monthly or daily values."""
+
+import math
+from collections.abc import Hashable
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.roles import require_role
+from xclimprob.cube.space.places import derived
+from xclimprob.cube.time.calendars import (
+    days_in,
+    is_submonthly,
+    is_years,
+    month_numbers,
+    month_starts,
+    months_of,
+    parse_season,
+    season_name,
+    seconds_of,
+    span_of,
+)
+from xclimprob.cube.time.starts import reached_leads
+from xclimprob.cube.units import split_rate
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.engine.whole_fields import TASK_BYTES
+from xclimprob.errors import InputError
+
+How = Literal["mean", "total"] | None
+
+
+def season(
+    cube: xr.DataArray,
+    name: str | int,
+    *,
+    how: How = None,
+    year: Literal["first", "last"] | None = None,
+) -> xr.DataArray:
+    """One value per season, labelled by its first month; a number gives every running season."""
+    require_role(cube, "time")
+    if how not in (None, "mean", "total"):
+        raise InputError(f"how must be 'mean' or 'total', not {how!r}")
+    if isinstance(name, int | np.integer):
+        if not 1 <= name <= 12:
+            raise InputError(f"A season has 1 to 12 months, not {name}")
+        return aggregate(cube, np.arange(12), int(name), how)
+    first, months = parse_season(name)
+    if is_submonthly(cube["time"]) or (months_of(cube) == 1 and not is_years(cube["time"])):
+        return aggregate(cube, np.array([first]), months, how)
+    return _declared(cube, first, months, year)
+
+
+def _declared(cube: xr.DataArray, first: int, months: int, year: str | None) -> xr.DataArray:
+    """Data that are seasonal already are selected, or told which season they stand for."""
+    name, numbers = season_name(first, months), month_numbers(cube["time"])
+    length = months_of(cube)
+    if length is not None and not is_years(cube["time"]):
+        if length != months or not (numbers % 12 == first).any():
+            raise InputError(
+                f"The data are for {season_name(numbers[0], length)} and cannot give {name}; "
+                "start from monthly or daily values"
+            )
+        chosen = np.flatnonzero(numbers % 12 == first)
+        if "lead" in cube.dims:
+            leads = reached_leads(cube, numbers[chosen], cube["lead"].values)
+            cube = cube.sel(lead=leads) if leads.size else cube
+        return cube.isel(time=chosen)
+    offsets = (numbers - first) % 12
+    if np.unique(offsets).size > 1:
+        inside = np.flatnonzero(offsets < months)
+        if np.unique(offsets[inside]).size != 1:
+            raise InputError(
+                f"It is unclear which times stand for {name}. If each is one month, "
+                "say so with .assign_coords(months=1)"
+            )
+        cube, numbers, offsets = cube.isel(time=inside), numbers[inside], offsets[inside]
+    elsewhere = offsets[0] >= months
+    if elsewhere and year is None and numbers[0] % 12 not in (0, 11):
+        raise InputError(
+            f"The data are stamped in {season_name(numbers[0], 1)}, outside {name}. If they do "
+            "stand for that season, confirm it with year='first'"
+        )
+    if is_years(cube["time"]) or year is not None or elsewhere:
+        if first + months > 12 and year not in ("first", "last"):
+            raise InputError(
+                f"{name} spans New Year, so its year is ambiguous. Pass year='first' if each "
+                "year is that of the season's first month, or year='last' if of its last"
+            )
+        starts = (numbers // 12 - (first + months > 12 and year == "last")) * 12 + first
+    else:
+        starts = numbers - offsets
+    if "lead" in cube.coords and not is_years(cube["time"]):
+        cube = cube.assign_coords(lead=cube["lead"] + int(starts[0] - numbers[0]))
+    return cube.assign_coords(time=month_starts(starts), months=months)
+
+
+def aggregate(
+    cube: xr.DataArray, calendar_months: np.ndarray, months: int, how: How = None
+) -> xr.DataArray:
+    """Every season of ``months`` that begins in one of ``calendar_months`` (0 is January).
+
+    A season with any step missing is NaN. Along ``lead``, a season follows one run.
+    """
+    time = cube["time"].values
+    numbers = month_numbers(time)
+    days, complete = _step_days(time, numbers)
+    firsts = complete[np.isin(complete % 12, calendar_months)]
+    firsts = firsts[np.isin(firsts[:, None] + np.arange(months), complete).all(1)]
+    leads = _first_leads(cube, firsts, months)
+    if not firsts.size or (leads is not None and not leads.size):
+        raise InputError(
+            f"The data ({span_of(time)}) hold no complete "
+            f"{season_name(calendar_months[0], months)} season; use data that cover all its months"
+        )
+    factors, attrs = _step_weights(cube, numbers, days, how)
+    begin, end = np.searchsorted(numbers, firsts), np.searchsorted(numbers, firsts + months)
+    steps = begin[:, None] + np.arange((end - begin).max())
+    used = steps < end[:, None]
+    steps = np.where(used, steps, begin[:, None])
+    weights = factors[steps] * used
+    if attrs["cell_methods"] == "time: mean":
+        weights /= weights.sum(1, keepdims=True)
+    coords: dict[Hashable, object] = {"time": month_starts(firsts), "months": months}
+    if "start" in cube.coords:
+        lead = np.unique(firsts - month_numbers(np.broadcast_to(cube["start"], time.shape)[begin]))
+        coords.update({"lead": lead[0]} if lead.size == 1 else {})
+    if leads is None:
+        result = _weighted_sums(cube, ("time",), steps, weights)
+    else:
+        later = leads[:, None] + (numbers[steps] - firsts[:, None])[:, None]
+        columns = cube.get_index("lead").get_indexer(later.ravel()).reshape(later.shape)
+        flat = steps[:, None] * cube.sizes["lead"] + columns
+        weights = np.broadcast_to(weights[:, None], flat.shape)
+        result, coords["lead"] = _weighted_sums(cube, ("time", "lead"), flat, weights), leads
+    result = derived(result.assign_coords(coords).transpose(*cube.dims), cube)
+    result.attrs = attrs
+    return result
+
+
+def _first_leads(cube: xr.DataArray, firsts: np.ndarray, months: int) -> np.ndarray | None:
+    if "lead" not in cube.dims:
+        if "lead" in cube.coords and months > 1:
+            raise InputError(
+                "Months at one lead come from different starts and do not make a season. "
+                "Keep all the leads, and select one after taking the season"
+            )
+        return None
+    leads = cube["lead"].values
+    whole = leads[np.isin(leads[:, None] + np.arange(months), leads).all(1)]
+    return reached_leads(cube, firsts, whole)
+
+
+def _step_days(time: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The days that each step stands for, and the months that have all their steps."""
+    present, which, counts = np.unique(numbers, return_inverse=True, return_counts=True)
+    lengths = days_in(present, 1, getattr(time[0], "calendar", "standard"))
+    if not is_submonthly(time):
+        return lengths[which].astype(float), present
+    step = np.median(np.diff(seconds_of(time))) / 86400
+    if step <= 1:
+        whole = counts == np.round(lengths / step)
+        if not (numbers % 12 == 1).any() or counts[present % 12 == 1].max() * step < 28.5:
+            # Records from which 29 February was removed throughout.
+            whole |= (present % 12 == 1) & (counts == round(28 / step)) & (present.size > 48)
+        return np.full(time.size, step), present[whole]
+    per_month = round(30 / step)
+    if per_month not in (2, 3, 6) or counts.max() != per_month:
+        raise InputError(
+            f"Steps of {step:g} days do not fit into months; resample to days or months first"
+        )
+    # Dekads and pentads have a fixed length, but for each month's last.
+    last = np.diff(which, append=-1) != 0
+    days = np.where(last, lengths[which] - 30 + 30 / per_month, 30 / per_month)
+    return days, present[counts == per_month]
+
+
+def _step_weights(
+    cube: xr.DataArray, numbers: np.ndarray, days: np.ndarray, how: How
+) -> tuple[np.ndarray, dict]:
+    """What each step is multiplied by, and the attributes of the result."""
+    amount, period = split_rate(cube.attrs.get("units"))
+    per_month = period is not None and np.isnan(period)
+    is_amount = per_month or (period is None and is_rainfall(cube))
+    attrs = {k: v for k, v in cube.attrs.items() if k not in ("pointwidth", "actual_range")}
+    if how == "mean" or (how is None and not is_amount):
+        return np.ones_like(days) if is_amount else days, {**attrs, "cell_methods": "time: mean"}
+    attrs["cell_methods"] = "time: sum"
+    if period is None:
+        return np.ones_like(days), attrs
+    attrs.pop("standard_name", None)
+    attrs["units"] = amount
+    if per_month:
+        return (days / days_in(numbers) if days.max() < 28 else np.ones_like(days)), attrs
+    return days / period, attrs
+
+
+def _weighted_sums(
+    cube: xr.DataArray, core: tuple[str, ...], steps: np.ndarray, weights: np.ndarray
+) -> xr.DataArray:
+    """A long lazy record goes a few seasons at a time, so that it is never reshuffled whole."""
+    cube = cube.drop_vars([n for n, c in cube.coords.items() if set(c.dims) & set(core)])
+    if cube.chunks is None:
+        return _window_sums(cube, core, steps, weights)
+    leads = math.prod(cube.sizes[dim] for dim in core[1:])
+    cells = math.prod(max(sizes) for dim, sizes in cube.chunksizes.items() if dim not in core)
+    count = max(1, 2 * TASK_BYTES // (steps.shape[-1] * leads * cells * cube.dtype.itemsize))
+    count = len(steps) if len(cube.chunksizes["time"]) == 1 else count
+    parts = []
+    for first in range(0, len(steps), count):
+        rows, columns = np.divmod(steps[first : first + count], leads)
+        needed = np.unique(rows)
+        own = np.searchsorted(needed, rows) * leads + columns
+        part = cube if needed.size == cube.sizes["time"] else cube.isel(time=needed)
+        parts.append(_window_sums(part, core, own, weights[first : first + count]))
+    return parts[0] if len(parts) == 1 else xr.concat(parts, "time")
+
+
+def _window_sums(
+    cube: xr.DataArray, core: tuple[str, ...], steps: np.ndarray, weights: np.ndarray
+) -> xr.DataArray:
+    from xclimprob.kernels.windows import window_sums
+
+    dtype = working_dtype(cube)
+    (result,) = apply_kernel(
+        window_sums,
+        [In(cube, core, dtype, strided=len(core) == 1)],
+        [Out(dtype, dict(zip(core, steps.shape[:-1], strict=True)))],
+        np.array(steps.reshape(-1, steps.shape[-1]), order="C"),
+        np.array(weights.reshape(-1, steps.shape[-1]), order="C"),
+    )
+    return result

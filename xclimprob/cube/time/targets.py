@@ -1,0 +1,151 @@
+"""Laying values out along target time and lead."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xclimprob.cube.space.places import derived
+from xclimprob.cube.time.starts import note_runs
+from xclimprob.cube.time.timing import Timing
+from xclimprob.errors import InputError
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Sorted times and leads. ``source[time, lead]`` is a flat position in a `Timing`, or -1."""
+
+    time: np.ndarray
+    lead: np.ndarray | None
+    source: np.ndarray
+
+
+def targets_of(timing: Timing) -> Targets:
+    """Index every target, and refuse one that occurs twice."""
+    used = np.flatnonzero(~pd.isna(timing.time.ravel()))
+    times, rows = np.unique(timing.time.ravel()[used], return_inverse=True)
+    given = np.zeros(used.size, int) if timing.lead is None else timing.lead.ravel()[used]
+    leads, columns = np.unique(given, return_inverse=True)
+    source = np.full((times.size, max(leads.size, 1)), -1)
+    source[rows, columns] = used
+    if (lost := source[rows, columns] != used).any():
+        raise repeated_times(times[np.unique(rows[lost])])
+    return Targets(times, None if timing.lead is None else leads, source)
+
+
+def repeated_times(times: np.ndarray) -> InputError:
+    """The error for times that have more than one value."""
+    shown = ", ".join(str(time)[:10] for time in times[:3])
+    return InputError(
+        f"Times are repeated ({shown}{', ...' if times.size > 3 else ''}), so it is unclear which "
+        "value counts. Keep one of each with .drop_duplicates, or put separate runs along 'member'"
+    )
+
+
+def arrange(array: xr.DataArray, timing: Timing) -> xr.DataArray:
+    """Replace the temporal dimensions by ``time`` and, if there are several, ``lead``."""
+    targets = targets_of(timing)
+    along_lead = targets.source.shape[1] > 1 or (
+        "lead" in timing.dims and "time" in timing.dims and timing.lead is not None
+    )
+    dims = ("time", "lead") if along_lead else ("time",) if timing.dims else ()
+    coords = target_coords(timing, targets, dims)
+    replaced = [name for name in (*timing.names, "months") if name in array.coords]
+    if not timing.dims and timing.months is None:
+        replaced = list(timing.names)
+    in_order = np.array_equal(targets.source.ravel(), np.arange(timing.time.size))
+    if in_order and timing.time.shape == targets.source.shape[: len(dims)]:
+        if timing.dims == dims and _has_coords(array, coords, replaced):
+            return array
+        kept = array.drop_vars(replaced)
+        renames = {old: new for old, new in zip(timing.dims, dims, strict=True) if old != new}
+        kept = kept.drop_vars([n for n in renames.values() if n in kept.coords])
+        return kept.rename(renames).assign_coords(coords)
+    variable = gather(array.variable, timing.dims, targets.source, dims)
+    others = {
+        name: coordinate
+        for name, coordinate in array.coords.variables.items()
+        if name not in (*replaced, *coords) and not set(coordinate.dims) & set(timing.dims)
+    }
+    cube = derived(xr.DataArray(variable, {**others, **coords}), array)
+    return note_runs(cube, *np.nonzero(targets.source >= 0))
+
+
+def target_coords(
+    timing: Timing, targets: Targets, dims: tuple[str, ...]
+) -> dict[Hashable, xr.Variable]:
+    """The standard temporal coordinates; those not in ``dims`` are scalars."""
+
+    def along(dim: str, values: np.ndarray) -> xr.Variable:
+        return xr.Variable(dim, values) if dim in dims else xr.Variable((), values[0])
+
+    coords: dict[Hashable, xr.Variable] = {"time": along("time", targets.time)}
+    if targets.lead is not None:
+        coords["lead"] = along("lead", targets.lead)
+    if timing.months is not None:
+        coords["months"] = xr.Variable((), timing.months)
+    if timing.start is not None:
+        coords["start"] = along("time", timing.start.ravel()[targets.source[:, 0]])
+    return coords
+
+
+def _has_coords(
+    array: xr.DataArray, coords: dict[Hashable, xr.Variable], replaced: list[Hashable]
+) -> bool:
+    own = array.coords.variables
+    return set(replaced) == set(coords) and all(
+        own[name].dtype.kind == new.dtype.kind
+        and "pointwidth" not in own[name].attrs
+        and np.array_equal(own[name].values, new.values)
+        for name, new in coords.items()
+    )
+
+
+def gather(
+    variable: xr.Variable, old: tuple[Hashable, ...], source: np.ndarray, new: tuple[str, ...]
+) -> xr.Variable:
+    """Pick flat positions along ``old`` into the dimensions ``new``, with NaN for -1."""
+    axis = min(variable.get_axis_num(old))
+    others = [dim for dim in variable.dims if dim not in old]
+    data = variable.transpose(*others[:axis], *old, *others[axis:]).data
+    source = source.reshape(source.shape[: len(new)])
+    dtype = np.result_type(data.dtype, np.float32) if (source < 0).any() else data.dtype
+    job: dict[str, Any] = {"axis": axis, "count": len(old), "source": source, "kind": dtype}
+    dims = (*others[:axis], *new, *others[axis:])
+    if variable.chunks is None:
+        return xr.Variable(dims, _gather_block(data, **job))
+    import dask.array as da
+
+    temporal = range(axis, axis + len(old))
+    growth = max(1, source.size // np.prod(data.shape[axis : axis + len(old)]))
+    data = data.rechunk(
+        {a: -1 if a in temporal else "auto" for a in range(data.ndim)},
+        block_size_limit=64 * 2**20 // growth,
+    )
+    index = [f"old{a}" if a in temporal else f"kept{a}" for a in range(data.ndim)]
+    out = [*index[:axis], *new, *index[axis + len(old) :]]
+    gathered = da.blockwise(
+        _gather_block,
+        out,
+        data,
+        index,
+        new_axes=dict(zip(new, source.shape, strict=True)),
+        concatenate=True,
+        meta=np.empty((0,) * len(out), dtype),
+        **job,
+    )
+    return xr.Variable(dims, gathered)
+
+
+def _gather_block(
+    block: np.ndarray, axis: int, count: int, source: np.ndarray, kind: np.dtype
+) -> np.ndarray:
+    before: tuple[Any, ...] = (slice(None),) * axis
+    positions = np.unravel_index(source.clip(0), block.shape[axis : axis + count])
+    gathered = np.asarray(block[(*before, *positions)], kind)
+    if (source < 0).any():
+        gathered[(*before, source < 0)] = np.nan
+    return gathered

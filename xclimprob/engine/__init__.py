@@ -1,0 +1,1 @@
+"""Running kernels over tiles, threads and dask chunks."""

@@ -1,0 +1,166 @@
+"""The axes that a set of files spans together, and where each file's values lie on them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xclimprob.cube.time.calendars import is_submonthly, is_years, month_numbers, month_starts
+from xclimprob.cube.time.targets import repeated_times
+from xclimprob.cube.time.timing import Timing, settled
+from xclimprob.errors import InputError
+from xclimprob.io.open.pieces import Piece
+
+
+@dataclass(frozen=True)
+class Slots:
+    """A piece's flat temporal positions in use, with the index of each one's time and lead."""
+
+    steps: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The temporal coordinates of several pieces, and each piece's slots on them."""
+
+    coords: dict[Hashable, xr.Variable]
+    slots: list[Slots]
+
+
+def timeline_of(pieces: Sequence[Piece]) -> Timeline:
+    """Unite the pieces' targets."""
+    timings = [piece.timing for piece in pieces if piece.timing is not None]
+    if not timings:
+        return Timeline({}, [Slots(*np.zeros((3, 1), int))] * len(pieces))
+    _require_alike(pieces, [piece.timing is None for piece in pieces], "has no times")
+    _require_alike(pieces, [is_years(t.time) for t in timings], "has bare years, not dates")
+    steps = [np.flatnonzero(~pd.isna(timing.time.ravel())) for timing in timings]
+    whole = _joined(pieces, timings, steps)
+    times, rows = np.unique(whole.time, return_inverse=True)
+    coords: dict[Hashable, xr.Variable] = {"time": xr.Variable("time", times)}
+    columns = np.zeros_like(rows)
+    if whole.lead is not None:
+        leads, columns = np.unique(whole.lead, return_inverse=True)
+        coords["lead"] = xr.Variable("lead", leads) if leads.size > 1 else xr.Variable((), leads[0])
+    if whole.months is not None:
+        coords["months"] = xr.Variable((), whole.months)
+    if whole.start is not None:
+        coords["start"] = xr.Variable("time", whole.start[np.unique(rows, return_index=True)[1]])
+    ends = np.cumsum([part.size for part in steps])[:-1]
+    parts = zip(steps, np.split(rows, ends), np.split(columns, ends), strict=True)
+    return Timeline(coords, [Slots(*part) for part in parts])
+
+
+def _require_alike(pieces: Sequence[Piece], odd: list[bool], problem: str) -> None:
+    if any(odd) and not all(odd):
+        raise InputError(
+            f"{pieces[odd.index(True)].source} {problem}, unlike "
+            f"{pieces[odd.index(False)].source}. Open them separately, or "
+            "pass what is missing to open_cube"
+        )
+
+
+def _joined(pieces: Sequence[Piece], timings: list[Timing], steps: list[np.ndarray]) -> Timing:
+    def flat(arrays: list) -> np.ndarray:
+        return np.concatenate([a.ravel()[used] for a, used in zip(arrays, steps, strict=True)])
+
+    lengths = [timing.months for timing in timings]
+    months = next((length for length in lengths if length), None)
+    for piece, length in zip(pieces, lengths, strict=True):
+        if length not in (None, months):
+            raise InputError(
+                f"{piece.source} has targets of {length} months, but "
+                f"{pieces[lengths.index(months)].source} of {months}; use files for the same season"
+            )
+    lead = start = None
+    if all(timing.lead is not None for timing in timings):
+        lead = flat([timing.lead for timing in timings])
+    elif len({int(n) for t in timings if t.lead is not None for n in np.unique(t.lead)}) > 1:
+        _require_alike(pieces, [timing.lead is None for timing in timings], "states no lead")
+    if all(timing.start is not None for timing in timings):
+        start = flat([timing.start for timing in timings])
+    return settled(Timing(("step",), (), flat(_one_calendar(timings)), lead, months, start))
+
+
+def _one_calendar(timings: list[Timing]) -> list[np.ndarray]:
+    times = [timing.time for timing in timings]
+    if len({getattr(time.flat[0], "calendar", "") for time in times}) == 1:
+        return times
+    if any(is_submonthly(time) for time in times):
+        raise InputError("The files' daily times are on different calendars; open them separately")
+    return [time if time.dtype.kind == "M" else month_starts(month_numbers(time)) for time in times]
+
+
+def labels_of(pieces: Sequence[Piece]) -> dict[Hashable, pd.Index]:
+    """Every label along each dimension that is neither temporal nor part of a grid."""
+    grid = set(pieces[0].place) - {"station", "region"}
+    dims = dict.fromkeys(
+        dim
+        for piece in pieces
+        for dim in piece.array.dims
+        if dim not in (*piece.temporal_dims, *piece.place) or dim in ("station", "region")
+    )
+    labels = {}
+    for dim in dict.fromkeys(("model", "member", *dims)):
+        parts = [piece.labels(dim) for piece in pieces]
+        known = [part for part in parts if part is not None]
+        if not known or dim in grid:
+            continue
+        if dim not in ("model", "member"):
+            _require_alike(pieces, [part is None for part in parts], f"has no dimension {dim!r}")
+        for piece, part in zip(pieces, parts, strict=True):
+            if part is not None and np.unique(part).size < part.size:
+                raise InputError(
+                    f"{piece.source}: labels along {dim!r} are repeated; make them unique"
+                )
+        index = pd.Index(np.concatenate(known)).unique()
+        labels[dim] = (
+            index.sort_values() if dim == "member" and index.dtype.kind in "iuf" else index
+        )
+    return labels
+
+
+def clashes(pieces: Sequence[Piece], timeline: Timeline) -> list[tuple[int, int, np.ndarray]]:
+    """Pairs of pieces that hold the same value, with the rows of the times concerned."""
+    found = []
+    holders: dict[tuple, list[int]] = defaultdict(list)
+    width = max(int(slots.columns.max(initial=0)) for slots in timeline.slots) + 1
+    keys = [slots.rows * width + slots.columns for slots in timeline.slots]
+    dims = list(labels_of(pieces))
+    sets = [[set(() if (x := p.labels(d)) is None else x.tolist()) for d in dims] for p in pieces]
+    for position, own in enumerate(keys):
+        unique, counts = np.unique(own, return_counts=True)
+        if (counts > 1).any():
+            error = repeated_times(
+                timeline.coords["time"].values[np.unique(unique[counts > 1] // width)]
+            )
+            raise InputError(f"{pieces[position].source}: {error}")
+        if len(pieces) == 1 or pieces[position].backup:
+            continue
+        for other in sorted({held for key in own.tolist() for held in holders[key]}):
+            if all(
+                not a or not b or a & b for a, b in zip(sets[position], sets[other], strict=True)
+            ):
+                found.append((other, position, np.intersect1d(own, keys[other]) // width))
+                break
+        for key in own.tolist():
+            holders[key].append(position)
+    return found
+
+
+def number_members(pieces: Sequence[Piece], timeline: Timeline) -> list[Piece]:
+    """Treat files that cover the same targets as further members, in the order given."""
+    taken: dict[tuple, int] = defaultdict(int)
+    numbered = []
+    for piece, slots in zip(pieces, timeline.slots, strict=True):
+        keys = list(zip(slots.rows.tolist(), slots.columns.tolist(), strict=True))
+        first, count = max(taken[key] for key in keys), piece.array.sizes.get("member", 1)
+        taken.update(dict.fromkeys(keys, first + count))
+        labels = first + np.arange(count) if "member" in piece.array.dims else first
+        numbered.append(replace(piece, array=piece.array.assign_coords(member=labels)))
+    return numbered

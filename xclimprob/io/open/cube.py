@@ -1,0 +1,188 @@
+"""`open_cube`: any supported file, or set of files, as one lazy cube."""
+
+import glob
+import os
+import re
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.names import find_roles
+from xclimprob.cube.roles import pick_variable
+from xclimprob.errors import InputError
+from xclimprob.io.open import copernicus
+from xclimprob.io.open.agreement import reconcile
+from xclimprob.io.open.assembly import assemble
+from xclimprob.io.open.gridded import format_of, is_url, is_zarr, open_releasable
+from xclimprob.io.open.pieces import Piece, attach_start, piece_of
+from xclimprob.io.save.atomic import PathLike, note_input
+
+Sources = PathLike | Iterable[PathLike]
+_TABLE_OPTIONS = ("stations", "columns", "date_format", "decimal")
+
+
+def open_cube(
+    path: Sources,
+    *,
+    variable: str | None = None,
+    roles: Mapping[str, Hashable] | None = None,
+    units: str | None = None,
+    months: int | None = None,
+    lead: int | None = None,
+    along: str | None = None,
+    missing: float | Sequence[float] = (),
+    **options: Any,
+) -> xr.DataArray:
+    """Open observations or one model's output as a cube with the standard roles.
+
+    NetCDF (IRI, NOAA CPC and Copernicus layouts included), GRIB and Zarr open lazily, in chunks
+    of bounded size. CPT text, delimited tables and Parquet are read into memory. Undeclared fill
+    values such as -999 or 1e20 become NaN.
+
+    Parameters
+    ----------
+    path
+        A file, a glob, or a list of either. Files may hold different times, starts, leads,
+        members or stations. They are converted to the units of the longest.
+    variable
+        Which variable to read, if there are several.
+    roles
+        Dimensions with unusual names, as in ``{"member": "run", "start": "issued"}``.
+    units
+        The units of the values, where the files omit or misstate them. Nothing is converted.
+    months
+        The length of each target, where the files do not say. Dates are its first month.
+    lead
+        Whole months from the start to the target's first month, where the files do not say.
+    along
+        ``"member"`` if files that cover the same times are ensemble members. ``"start"`` if
+        each is one run that states no start: its first month then has lead 0, or ``lead``.
+    missing
+        Further numbers that mark missing values.
+    **options
+        For tables: ``stations``, ``columns``, ``date_format`` and ``decimal``.
+
+    Returns
+    -------
+    DataArray
+        With those of ``model``, ``member``, ``time``, ``lead`` and ``lat``/``lon``, ``station``
+        or ``region`` that apply. ``time`` is each target's first month, a day or an integer year.
+    """
+    given = {"roles": roles, "units": units, "months": months, "lead": lead, "missing": missing}
+    pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
+    cube = assemble(reconcile(pieces, along=along, forecasts=False))
+    if options.get("stations") is not None and not all(piece.in_memory for piece in pieces):
+        from xclimprob.io.tables.stations import locate_stations
+
+        cube = cube.assign_coords(
+            locate_stations(cube.coords.to_dataset(), options["stations"]).coords
+        )
+    return cube.squeeze("model", drop=True) if cube.sizes.get("model") == 1 else cube
+
+
+def expand(sources: Sources) -> list[str]:
+    """Every file that some paths and globs name, once; a glob's matches in natural order."""
+    if isinstance(sources, xr.DataArray | xr.Dataset) or not isinstance(
+        sources, Iterable | os.PathLike
+    ):
+        raise InputError(f"Expected a path, a glob or a list of them, not {type(sources).__name__}")
+    entries = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    files = [file for entry in entries for file in _matches(entry)]
+    if not files:
+        raise InputError("The list of files is empty")
+    return list(dict.fromkeys(files))
+
+
+def _matches(entry: PathLike) -> list[str]:
+    if is_url(entry):
+        return [str(entry)]
+    path = Path(entry).expanduser().absolute()
+    if path.is_dir() and not is_zarr(path):
+        raise InputError(f"{entry} is a folder; name its files with a glob, as in {path / '*.nc'}")
+    if path.exists():
+        return [str(path)]
+    found = glob.glob(str(Path(entry).expanduser()), recursive=True)  # noqa: PTH207
+    found = [str(Path(f).absolute()) for f in found if Path(f).is_file() or is_zarr(Path(f))]
+    if not found:
+        raise FileNotFoundError(f"No file matches {entry}")
+    return sorted(found, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
+
+
+def read_pieces(sources: Sources, **options: Any) -> list[Piece]:
+    """The pieces in some files. An error names the file at fault."""
+    pieces = []
+    for source in expand(sources):
+        try:
+            pieces += _read(source, **options)
+        except InputError as error:
+            if source in str(error).split(": ")[0]:
+                raise
+            raise InputError(f"{source}: {error}") from error.__cause__
+    return pieces
+
+
+def _read(
+    source: str,
+    *,
+    preferred: str,
+    variable: str | None = None,
+    roles: Mapping[str, Hashable] | None = None,
+    units: str | None = None,
+    months: int | None = None,
+    lead: int | None = None,
+    missing: float | Sequence[float] = (),
+    **options: Any,
+) -> list[Piece]:
+    if unknown := sorted(set(options) - set(_TABLE_OPTIONS)):
+        raise TypeError(f"Unknown option {unknown[0]!r}; see help(xclimprob.open_cube)")
+    kind, codes = format_of(source), tuple(np.atleast_1d(np.asarray(missing, float)).tolist())
+    if not is_url(source):
+        note_input(source)
+    release = None
+    if kind == "text":
+        from xclimprob.io.open.text import read_text_cube
+
+        dataset = read_text_cube(source, variable=variable, missing=codes, **options)
+        if variable not in dataset.data_vars:
+            variable = preferred if set(dataset.data_vars) == {"obs", "models"} else None
+    else:
+        dataset, release = open_releasable(source, kind, variable)
+    with dataset:
+        array = _stated(
+            attach_start(pick_variable(dataset, variable), dataset), units, months, lead
+        )
+        pieces = []
+        for rank, version in enumerate(copernicus.versions(array)):
+            piece = piece_of(source, version, roles=roles, missing=codes, kind=kind)
+            piece = replace(piece, backup=rank > 0, release=release)
+            history = str(dataset.attrs.get("history", ""))
+            pieces += [piece] if kind == "text" else copernicus.untangle(piece, history)
+        if units is not None:
+            pieces = [replace(p, array=p.array.assign_attrs(units=units)) for p in pieces]
+        return pieces
+
+
+def _stated(
+    array: xr.DataArray, units: str | None, months: int | None, lead: int | None
+) -> xr.DataArray:
+    """Add what the user says about a file."""
+    if units is not None:
+        array = array.assign_attrs(units=units)
+    if months is not None:
+        if months != int(months) or months < 1:
+            raise InputError(f"months must be a whole number from 1 up, not {months!r}")
+        array = array.assign_coords(months=int(months))
+    if lead is not None:
+        own = find_roles(array, ("lead",)).get("lead")
+        if lead != int(lead) or (own in array.dims and array.sizes[own] > 1):
+            raise InputError(
+                "lead= takes whole months, for files without leads of their own; "
+                "to choose among a file's leads, use .sel(lead=...)"
+            )
+        array = array.squeeze(own) if own in array.dims else array
+        array = array.drop_vars([own] if own in array.coords else []).assign_coords(lead=int(lead))
+    return array

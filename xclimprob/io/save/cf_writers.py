@@ -1,0 +1,113 @@
+"""Writing compressed NetCDF and Zarr that follow the CF conventions."""
+
+import contextlib
+import errno
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+import xarray as xr
+
+from xclimprob.errors import require
+from xclimprob.io.save.cf_metadata import holds_dates, with_cf_metadata
+
+_CHUNK_BYTES = 4 * 2**20
+
+
+def _encoding(dataset: xr.Dataset, name: Hashable) -> dict[str, Any]:
+    variable = dataset.variables[name]
+    encoding: dict[str, Any] = {"_FillValue": None} if name in dataset.dims else {}
+    if holds_dates(variable):
+        return encoding | {"units": "days since 1970-01-01", "dtype": "float64"}
+    if variable.dtype == np.float16:
+        return encoding | {"dtype": "float32"}
+    if variable.dtype.kind in "iu" and variable.dtype.name not in ("int8", "int16", "int32"):
+        # CF 1.8 has no 64-bit or unsigned integers.
+        small = variable.dtype.itemsize < 4 or (
+            variable.chunks is None and np.abs(variable.values).max(initial=0) < 2**31
+        )
+        return encoding | ({"dtype": "int32"} if small else {})
+    return encoding
+
+
+def _chunk_shape(variable: xr.Variable) -> tuple[int, ...]:
+    """The array's own chunks, cut along the leading dimensions until each is quick to read."""
+    shape = [max(sizes) for sizes in variable.chunks] if variable.chunks else list(variable.shape)
+    for axis in range(len(shape)):
+        inner = math.prod(shape[axis + 1 :]) * variable.dtype.itemsize
+        pieces = math.ceil(shape[axis] / max(1, _CHUNK_BYTES // inner))
+        shape[axis] = math.ceil(shape[axis] / pieces)
+    return tuple(shape)
+
+
+def _is_text(variable: xr.Variable) -> bool:
+    return variable.dtype.kind in "UOT" and isinstance(variable.values.flat[0], str)
+
+
+def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
+    """xarray lays the file out and writes its small variables; the large ones follow."""
+    encoding = {name: _encoding(dataset, name) for name in dataset.variables}
+    for name, variable in dataset.variables.items():
+        if variable.size > 1000 and variable.dtype.kind in "fiub":
+            # Higher levels take several times as long to gain a few per cent.
+            encoding[name] |= {"zlib": True, "complevel": 1, "shuffle": True}
+            encoding[name]["chunksizes"] = _chunk_shape(variable)
+        elif variable.dims in ((), (name,)) and variable.size and _is_text(variable):
+            # CF wants a dimension's own variable to hold numbers, or else characters. And the
+            # NetCDF library crashes when a file with a scalar string is open more than once.
+            encoding[name] |= {"dtype": "S1", "char_dim_name": f"{name}_characters"}
+    # HDF5 knows a variable by another name if that is a dimension's, or is not plain text.
+    large = {n for n in encoding if "zlib" in encoding[n] and n not in dataset.dims}
+    writer = _SettingAside({name for name in map(str, large) if name.isascii()})
+    try:
+        with (
+            contextlib.closing(xr.backends.NetCDF4DataStore.open(path, "w")) as store,
+            dask.config.set(scheduler="synchronous"),
+        ):
+            dataset.dump_to_store(store, writer=writer, encoding=encoding)
+        if writer.arrays:
+            from xclimprob.io.save.deflate import fill_compressed
+
+            fill_compressed(path, writer.arrays)
+    except RuntimeError as error:
+        raise OSError(errno.EIO, f"{error}; is the disk full?") from error
+
+
+@dataclass
+class _SettingAside:
+    """Stands in for xarray's array writer, and keeps the encoded arrays of some variables."""
+
+    names: set[str]
+    arrays: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, source: Any, target: Any) -> None:
+        if target.variable_name in self.names:
+            self.arrays[target.variable_name] = source
+        elif dask.is_dask_collection(source):
+            source.store(target)
+        else:
+            target[...] = source
+
+
+def prepare_zarr(dataset: xr.Dataset) -> xr.Dataset:
+    require("zarr", "cluster")
+    return with_cf_metadata(dataset)
+
+
+def write_zarr(dataset: xr.Dataset, path: Path) -> None:
+    """Version 2 of the format, which has settled types for text and which most tools read."""
+    dataset = dataset.copy()
+    encoding = {name: _encoding(dataset, name) for name in dataset.variables}
+    for name, variable in dataset.variables.items():
+        if variable.chunks:
+            even = tuple(max(sizes) for sizes in variable.chunks)
+            variable.data = variable.data.rechunk(even)
+        elif variable.size > 1000 and name not in dataset.dims:
+            encoding[name]["chunks"] = _chunk_shape(variable)
+    # Looking for empty chunks takes longer than compressing them.
+    options: dict[str, Any] = {"zarr_format": 2, "consolidated": True, "write_empty_chunks": True}
+    dataset.to_zarr(path, mode="w-", encoding=encoding, **options)

@@ -1,0 +1,138 @@
+"""``.prob.save``: choosing a writer, protecting inputs, and publishing the whole result."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import dask
+import xarray as xr
+
+from xclimprob.errors import InputError
+from xclimprob.io.cpt.writer import prepare_cpt, write_cpt
+from xclimprob.io.open.gridded import is_zarr
+from xclimprob.io.save import cf_writers
+from xclimprob.io.save.atomic import (
+    PathLike,
+    atomic_output,
+    naming_failures,
+    noted_inputs,
+    publish,
+    refuse_inputs,
+)
+from xclimprob.io.save.cf_metadata import is_foreign, with_cf_metadata
+from xclimprob.io.save.progress import progress_bar
+from xclimprob.io.tables.writer import prepare_csv, write_csv
+
+
+@dataclass(frozen=True)
+class _Format:
+    """``prepare`` checks and arranges a Dataset without computing it; ``write`` streams it."""
+
+    suffixes: tuple[str, ...]
+    prepare: Callable[[xr.Dataset], xr.Dataset]
+    write: Callable[[xr.Dataset, Path], None]
+
+
+FORMATS = {
+    "netcdf": _Format((".nc", ".nc4", ".cdf"), with_cf_metadata, cf_writers.write_netcdf),
+    "zarr": _Format((".zarr",), cf_writers.prepare_zarr, cf_writers.write_zarr),
+    "csv": _Format((".csv",), prepare_csv, write_csv),
+    "cpt": _Format((".tsv", ".txt", ".cpt"), prepare_cpt, write_cpt),
+}
+_SLOW_BYTES = 256 * 2**20
+_OVERWRITE = ", or pass overwrite=True"
+
+
+def save(
+    obj: xr.Dataset | xr.DataArray,
+    path: PathLike,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    restart: bool | None = None,
+    progress: bool | None = None,
+) -> Path:
+    """Write ``obj`` whole or not at all. See the accessor's ``save``."""
+    path = Path(path).expanduser()
+    chosen = _format_of(path, format)
+    _check_target(obj, path, chosen is FORMATS["zarr"], overwrite)
+    dataset = chosen.prepare(_as_dataset(obj))
+    label = f"Saving {path.name}"
+    if all(variable.chunks is None for variable in dataset.variables.values()):
+        with atomic_output(path, overwrite=True) as hidden, progress_bar(label, 1, progress) as bar:
+            chosen.write(dataset, hidden)
+            bar.update()
+        return path
+
+    from xclimprob.io.save.parts import compute_parts
+    from xclimprob.io.save.resuming import work_folder
+
+    restart = dask.config.get("xclimprob.restart", False) if restart is None else restart
+    with naming_failures(path), work_folder(dataset, path, restart) as folder:
+        stored = compute_parts(dataset, folder / "parts", label, progress)
+        hidden = folder / "output" / path.name
+        hidden.parent.mkdir()
+        slow = progress is not False and dataset.nbytes > _SLOW_BYTES
+        with progress_bar(f"Joining the parts of {path.name}", 1, slow) as bar:
+            chosen.write(stored, hidden)
+            bar.update()
+        publish(hidden, path.resolve())
+    return path
+
+
+def _format_of(path: Path, name: str | None) -> _Format:
+    for key, candidate in FORMATS.items():
+        if key == str(name).lower() or (name is None and path.suffix.lower() in candidate.suffixes):
+            return candidate
+    raise InputError(
+        f"Cannot tell how to write {path.name!r}. End the name in .nc, .zarr, .csv or .tsv (CPT), "
+        f"or pass format= as one of {', '.join(FORMATS)}."
+    )
+
+
+def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
+    if isinstance(obj, xr.DataArray):
+        obj = obj.to_dataset(name="value" if obj.name in (None, *obj.coords) else str(obj.name))
+    if not obj.data_vars:
+        raise InputError("There is nothing to save: the Dataset has no variables.")
+    stacked = [dim for dim in obj.dims if dim in obj.xindexes and obj.xindexes.is_multi(dim)]
+    # An input's packing into short integers must not be applied to results.
+    dataset = obj.reset_index(stacked).drop_encoding()
+    # The writers choose a type for labels by looking at them.
+    labels = {
+        n: c.compute()
+        for n, c in dataset.coords.variables.items()
+        if c.chunks and c.dtype.hasobject
+    }
+    return dataset.assign_coords(labels)
+
+
+def _check_target(
+    obj: xr.Dataset | xr.DataArray, path: Path, folder: bool, overwrite: bool
+) -> None:
+    if path.is_dir() and not (folder and (is_zarr(path) or not any(path.iterdir()))):
+        raise InputError(f"{path} is a folder. Give the name of a file to write.")
+    if path.exists() and not path.is_dir() and (folder or not path.is_file()):
+        raise InputError(f"{path} exists and is not of this format. Choose another name.")
+    if overwrite:
+        return
+    parts = [obj, *(obj.variables.values() if isinstance(obj, xr.Dataset) else ())]
+    sources = {Path(str(p.encoding["source"])).resolve() for p in parts if "source" in p.encoding}
+    refuse_inputs(path, noted_inputs() | sources, _OVERWRITE)
+    if path.exists() and (_is_open(path) or is_foreign(path)):
+        raise InputError(
+            f"{path} is open, or holds data that xclimprob did not write, so it may be an input. "
+            f"Choose another name{_OVERWRITE}."
+        )
+
+
+def _is_open(path: Path) -> bool:
+    """Whether this process holds the file open, as it does one that xarray reads lazily."""
+    stat = path.stat()
+    for descriptor in Path("/dev/fd").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(stat, os.fstat(int(descriptor.name))):
+                return True
+    return False

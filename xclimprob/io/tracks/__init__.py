@@ -1,0 +1,1 @@
+"""Best tracks of tropical cyclones."""

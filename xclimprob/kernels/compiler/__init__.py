@@ -1,0 +1,1 @@
+"""How kernels are compiled, and the number types that they are written in."""

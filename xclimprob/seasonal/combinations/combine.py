@@ -1,0 +1,190 @@
+"""``mme_combine``: several models' forecasts as one."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.folds import along_time
+from xclimprob.engine.aligned import extended, shared_sizes
+from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.errors import InputError
+from xclimprob.forecast.dataset import is_forecast, new_forecast
+from xclimprob.forecast.kinds import as_forecast, main_variable
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.seasonal.combinations import consensus, pooling
+from xclimprob.seasonal.combinations.pmme import chi_square_test, standardised_models
+from xclimprob.seasonal.flags import merged_flags
+from xclimprob.seasonal.methods.table import method_named
+from xclimprob.seasonal.training import Variables
+
+Weights = xr.DataArray | Mapping[str, float] | Sequence[float]
+
+# What describes the observations, and so passes from the models' forecasts to the combination.
+_SHARED = (
+    *("power", "lower_bound", "upper_bound", "dry_share", "observed", "training_observed"),
+    *("climatology_mu", "climatology_sigma", "climatology_dof"),
+)
+
+
+def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
+    if "hindcast" not in forecast:
+        raise InputError(
+            'The "skill" combination needs the training data that regress_downscale stores. Call '
+            '.prob.regress_downscale(obs) first, or choose another method, such as "tpf". '
+            'For CMIP runs, use .prob.mme_combine("family").'
+        )
+    if "time" in weights.dims:
+        raise InputError('The "skill" combination takes weights that do not vary along time.')
+    if (ids := forecast.variables.get("settings_id")) is not None:
+        differ = (ids.min() < ids.max()).data
+        if ids.chunks is None:
+            _refuse_mixed_settings(differ)
+        else:
+            # Files that were joined lazily are checked when the weights are computed.
+            weights = weights + xr.Variable(
+                (), differ.map_blocks(_refuse_mixed_settings, meta=differ._meta)
+            )
+    method = method_named(forecast.attrs.get("method", ""), "predictor" in forecast.dims)
+    combine = method.combine or functools.partial(consensus.combine, method.fit)
+    combined = along_time(lambda timed: extended(xr.Dataset(), combine(timed, weights)), forecast)
+    return {str(name): array for name, array in combined.data_vars.items()}
+
+
+def _refuse_mixed_settings(differ: Array) -> Array:
+    if differ:
+        raise InputError(
+            'These models were downscaled with different methods or settings, and "skill" refits '
+            'them all with one. Use mme_combine("tpf"), or downscale them together.'
+        )
+    return differ
+
+
+def _by_ensemble_size(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
+    members = forecast.get("predictor_members")
+    return pooling.mixture(
+        forecast,
+        weights
+        if members is None
+        else members.astype(main_variable(forecast).dtype) ** 0.5 * weights,
+    )
+
+
+COMBINATIONS: dict[str, Callable[..., Variables]] = {
+    "skill": _skill,
+    "mean": pooling.mean,
+    "tpf": pooling.mixture,
+    "inverse_variance": pooling.inverse_variance,
+    "weighted_tpf": pooling.precision_mixture,
+    "pmme": _by_ensemble_size,
+}
+
+
+def mme_combine(
+    obj: xr.Dataset | xr.DataArray,
+    method: str,
+    *,
+    weights: Weights | None = None,
+    independent: bool = True,
+) -> xr.Dataset:
+    if method not in COMBINATIONS:
+        choices = ", ".join([*COMBINATIONS, "family"])
+        raise InputError(f"There is no combination {method!r}; choose one of {choices}.")
+    if not independent and method != "mean":
+        raise InputError('independent=False applies to the "mean" combination only.')
+    forecast = _per_model(obj, method)
+    shared = {name: _common(forecast[name]) for name in _SHARED if name in forecast}
+    options = {} if independent else {"independent": False}
+    prior = model_weights(weights, forecast)
+    if "hindcast" in forecast and "model" in forecast["training_observed"].dims:
+        # Masking a model with ``where`` leaves its summary of the field, which is a coordinate.
+        others = [dim for dim in forecast["hindcast"].dims if dim != "model"]
+        prior = prior * forecast["hindcast"].variable.notnull().any(others)
+    repeated = {name: array for name, array in shared.items() if "model" in forecast[name].dims}
+    once = forecast.assign(repeated) if repeated else forecast
+    variables = COMBINATIONS[method](once, prior, **options)
+    if "flag" in forecast:
+        flag = forecast["flag"]
+        variables["flag"] = merged_flags(flag if weights is None else flag.where(prior > 0, 0))
+    combined = new_forecast(variables | shared, like=forecast, method=method)
+    combined.attrs = combined.attrs | forecast.attrs | {"combination": method}
+    if "model" in forecast.coords:
+        combined.attrs["models"] = ", ".join(map(str, forecast["model"].values))
+    if method == "pmme" and "climatology_mu" in combined:
+        combined = combined.assign(chi_square_test(combined, forecast))
+    return combined
+
+
+def model_weights(weights: Weights | None, forecast: xr.Dataset) -> xr.DataArray:
+    """The user's weights along the forecast's own ``model``; equal ones if there are none."""
+    names = forecast["model"].values.tolist()
+    if weights is None:
+        return xr.DataArray(np.ones(len(names), np.float32), dims="model")
+    if isinstance(weights, pd.Series) and not isinstance(weights.index, pd.RangeIndex):
+        weights = weights.to_dict()
+    if isinstance(weights, Mapping):
+        weights = xr.DataArray(list(weights.values()), {"model": list(weights)}, "model")
+    elif not isinstance(weights, xr.DataArray):
+        weights = xr.DataArray(np.ravel(weights), dims="model")
+    if "model" in weights.indexes and "model" in forecast.indexes:
+        if lacking := [name for name in names if name not in weights.indexes["model"]]:
+            raise InputError(f"There is no weight for {lacking}; give 0 to leave a model out.")
+        weights = weights.sel(model=names)
+    if weights.sizes.get("model") != len(names):
+        raise InputError(f"Give one weight for each model, along 'model': {names}.")
+    if weights.chunks is None and ((weights < 0).any() or not 0 < weights.sum() < np.inf):
+        raise InputError("Weights must be finite and not negative, and some must be positive.")
+    weights = _lined_up(weights.drop_vars("model", errors="ignore"), forecast)
+    return weights.fillna(0).clip(min=0).reset_coords(drop=True)
+
+
+def _lined_up(weights: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
+    """Weights that vary by place, lead or time, at the forecast's own ones."""
+    if weights.ndim == 1:
+        return weights
+    if place_of(weights).dims and place_of(forecast).kind != "none":
+        weights = regrid(weights.astype(float), main_variable(forecast), method="nearest")
+    for dim in set(weights.indexes) & set(forecast.coords):
+        if np.isin(forecast[dim].values, weights[dim].values).all():
+            weights = weights.sel({dim: forecast[dim].values})
+    shared_sizes([forecast, weights])
+    return weights
+
+
+def _per_model(obj: xr.Dataset | xr.DataArray, method: str) -> xr.Dataset:
+    if is_forecast(obj) and "combination" in obj.attrs and "model" not in obj.dims:
+        raise InputError("This forecast is combined already; it has no 'model' dimension.")
+    forecast = standardised_models(obj) if method == "pmme" and not is_forecast(obj) else None
+    return with_model_dimension(as_forecast(obj) if forecast is None else forecast)
+
+
+def with_model_dimension(forecast: xr.Dataset) -> xr.Dataset:
+    """A single model's forecast as a set of one."""
+    if "model" in forecast.dims:
+        return forecast
+    own = [name for name in forecast.data_vars if name not in _SHARED]
+    return forecast.drop_vars("model", errors="ignore").assign(
+        forecast[own].expand_dims("model").data_vars
+    )
+
+
+def _common(array: xr.DataArray) -> xr.DataArray:
+    """Joining forecasts along ``model`` repeats what they share; this undoes that."""
+    if "model" not in array.dims:
+        return array
+    (common,) = apply_kernel(_agreed, [In(array, ["model"])], [Out(array.dtype)], str(array.name))
+    return common.assign_attrs(array.attrs)
+
+
+def _agreed(values: Array, out: Array, name: Any) -> None:
+    np.fmax.reduce(values, axis=0, out=out)
+    if not np.allclose(np.fmin.reduce(values, axis=0), out, rtol=1e-4, atol=0, equal_nan=True):
+        raise InputError(
+            f"The models' forecasts differ in '{name}'. Downscale them all against the same "
+            "observations, with the same cv."
+        )

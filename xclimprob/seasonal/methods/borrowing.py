@@ -1,0 +1,186 @@
+"""``shrinkage`` and ``skill`` with strength borrowed from neighbours, patterns and the trend."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.folds import FORWARD, folds_of
+from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.errors import InputError
+from xclimprob.kernels.borrowing.cells import forecast_cells
+from xclimprob.kernels.borrowing.pooling import borrow
+from xclimprob.kernels.borrowing.records import Problem
+from xclimprob.kernels.compiler.lanes import LANES
+from xclimprob.kernels.seasonal.regression import Options
+from xclimprob.seasonal.methods.borrowing_summary import ARRAYS, POINTS, lattice_of, summary_of
+
+DEFAULT_NEIGHBOURHOOD = 10.0
+_TILE_CELLS = 1024
+_NAMES = ("mu", "sigma", "dof", "flag", "terms")
+
+
+def checked_neighbourhood(neighbourhood: float | None, method: str) -> float:
+    """The lattice's spacing in degrees, or 0 for no borrowing."""
+    if neighbourhood is None:
+        return DEFAULT_NEIGHBOURHOOD if method == "shrinkage" else 0.0
+    if not isinstance(neighbourhood, Real) or not (neighbourhood == 0 or 2 <= neighbourhood <= 90):
+        raise InputError(
+            f"neighbourhood={neighbourhood!r} is not a size that places can pool over. Give 2 to "
+            "90 degrees, or 0 to fit each place by itself."
+        )
+    if neighbourhood and method != "shrinkage":
+        raise InputError(f'Only "shrinkage" borrows from a neighbourhood, not {method!r}.')
+    return float(neighbourhood)
+
+
+def borrows(forecast: xr.Dataset) -> bool:
+    return bool(forecast.attrs.get("neighbourhood", 0))
+
+
+def regress(
+    training: xr.Dataset,
+    inputs: Sequence[In],
+    options: Options,
+    prior: xr.DataArray | None = None,
+    *,
+    terms: bool = False,
+) -> dict[str, xr.DataArray]:
+    """Forecast with each model or, given their ``prior`` weights, with all together.
+
+    ``inputs`` are those of the cell-by-cell regression. With ``terms`` the result also holds the
+    errors of the intercept, the weights and the ensemble mean, along ``term``.
+    """
+    summary = summary_of(training)
+    dims = ("model", "time") if prior is None else ("time",)
+    sizes = {dim: training.sizes[dim] for dim in dims}
+    dtype: Any = inputs[0].dtype
+    outputs = [*[Out(dtype, sizes)] * 3, Out(np.int8, sizes)]
+    outputs += [Out(dtype, {"term": 3, **sizes})] * terms
+    inputs = [*inputs, *_positions(training, summary)]
+    if prior is not None and (prior.chunks is not None or not prior.all()):
+        inputs[:2] = [replace(i, array=i.array.where(prior > 0)) for i in inputs[:2]]
+
+    def run(chosen: dict[Hashable, int]) -> list[xr.DataArray]:
+        """Leads, levels and the like pool by themselves."""
+        if left := [dim for dim in _separate_dims(training, summary) if dim not in chosen]:
+            parts = [run({**chosen, left[0]: i}) for i in range(training.sizes[left[0]])]
+            return [_joined(pieces, left[0], training) for pieces in zip(*parts, strict=True)]
+        own = {name: v.isel(chosen, missing_dims="ignore") for name, v in summary.items()}
+        problem = _problem(training.isel(chosen), own, prior, options)
+        months = _borrowed(training, own, prior, problem, dtype)
+        cells = [replace(i, array=i.array.isel(chosen, missing_dims="ignore")) for i in inputs]
+        return apply_kernel(
+            forecast_cells, cells, outputs, months, problem.lattice, options,
+            lanes=LANES, tile_cells=_TILE_CELLS,
+        )  # fmt: skip
+
+    return dict(zip(_NAMES, run({}), strict=False))
+
+
+def _separate_dims(training: xr.Dataset, summary: dict[str, xr.Variable]) -> list[Hashable]:
+    own = {"model", *(dim for dims, _ in ARRAYS.values() for dim in dims)}
+    dims = [dim for variable in summary.values() for dim in variable.dims if dim not in own]
+    if training.attrs["validation"] == FORWARD and "lead" in training.dims:
+        dims.append("lead")
+    return list(dict.fromkeys(dims))
+
+
+def _joined(pieces: Sequence[xr.DataArray], dim: Hashable, training: xr.Dataset) -> xr.DataArray:
+    along = {name: c.variable for name, c in training.coords.items() if dim in c.dims}
+    variable = xr.Variable.concat([piece.variable for piece in pieces], dim)
+    coords = {**pieces[0].coords.variables, **along}
+    kept = {name: c for name, c in coords.items() if set(c.dims) <= set(variable.dims)}
+    return xr.DataArray(variable, kept).transpose(..., "time", dim, *_after_time(pieces[0]))
+
+
+def _after_time(array: xr.DataArray) -> tuple[Hashable, ...]:
+    return array.dims[array.dims.index("time") + 1 :]
+
+
+def _positions(training: xr.Dataset, summary: dict[str, xr.Variable]) -> list[In]:
+    """Each cell's latitude and longitude."""
+    place = place_of(training["training_observed"])
+    if not summary or np.isnan(summary[POINTS[0]].values).all():
+        return [In(xr.DataArray(np.nan))] * 2
+    if place.lat is None or place.lon is None:
+        raise InputError(
+            "The forecast has lost its latitude or longitude; select without drop=True."
+        )
+    return [In(c.reset_coords(drop=True), (), np.float64) for c in (place.lat, place.lon)]
+
+
+def _problem(
+    training: xr.Dataset,
+    summary: dict[str, xr.Variable],
+    prior: xr.DataArray | None,
+    options: Options,
+) -> Problem:
+    folds = folds_of(training).paired_with(training["hindcast_time"])
+    ((_, plans),) = folds.by_lead()
+    position = {month: i for i, month in enumerate(month_numbers(training["hindcast_time"]))}
+    north, east, area = (
+        summary[name].isel(model=0, missing_dims="ignore").values if summary else np.empty(0)
+        for name in POINTS
+    )
+    return Problem(
+        plans=plans,
+        at=np.array([position.get(month, -1) for month in folds.times], np.intp),
+        months=folds.times,
+        training_months=folds.training_times,
+        together=prior is not None,
+        points=(north, east, area),
+        lattice=lattice_of((north, east, area), training.attrs["neighbourhood"]),
+        options=options,
+    )
+
+
+def _borrowed(
+    training: xr.Dataset,
+    summary: dict[str, xr.Variable],
+    prior: xr.DataArray | None,
+    problem: Problem,
+    dtype: np.dtype,
+) -> Any:
+    """What the cells share; one task, if anything that it needs is lazy."""
+    arrays = []
+    for name, (dims, _) in ARRAYS.items():
+        shape = {dim: training.sizes.get(dim, 0 if dim == "neighbour" else 1) for dim in dims}
+        variable = (
+            summary[name] if summary else xr.Variable(dims, np.full([*shape.values()], np.nan))
+        )
+        if "model" not in dims:
+            variable = variable.isel(model=0, missing_dims="ignore")
+        elif "model" not in variable.dims:
+            variable = variable.set_dims(("model", *variable.dims))
+        arrays.append(variable.transpose(*dims).astype(dtype, copy=False).data)
+    arrays.append(np.ones(training.sizes["model"]) if prior is None else prior.data)
+    if all(isinstance(array, np.ndarray) for array in arrays):
+        modes, regional, hindcast, observed, weights = arrays
+        return borrow(modes, regional, hindcast, observed, weights, problem)
+    import dask
+
+    # Optimised one by one, the arrays would each read the input for themselves.
+    arrays = [
+        a if isinstance(a, np.ndarray) else a.rechunk(-1).to_delayed(optimize_graph=False).item()
+        for a in arrays
+    ]
+    return dask.delayed(borrow, pure=True)(
+        *arrays, dask.delayed(problem, pure=True, traverse=False)
+    )
+
+
+def budget(forecast: xr.Dataset, inputs: Sequence[In], options: Options) -> xr.DataArray:
+    """The four terms of ``sigma**2``, from inputs whose noise is the whole sampling variance."""
+    fitted = regress(forecast, inputs, options, terms=True)
+    intercept, weights, ensemble = (fitted["terms"].isel(term=i) for i in range(3))
+    # The residuals already hold the ensemble mean's error, so it is carved out.
+    both = (forecast["sigma"] ** 2 - intercept - weights).clip(min=0)
+    ensemble = ensemble.clip(max=both)
+    terms = [both - ensemble, intercept, weights, ensemble]
+    return xr.concat(terms, "term", coords="minimal", compat="override", join="exact")

@@ -1,0 +1,160 @@
+"""The small summary of the whole domain that a borrowing forecast carries.
+
+It does not vary along ``time`` or the place, so a selection loses none of it. It is stored as
+coordinates, which ``where`` and arithmetic do not broadcast over the place.
+"""
+
+import math
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.space.places import Place, area_weights, place_of
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.folds import FORWARD
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.kernels.borrowing.fields import MODES, summarise_fields
+from xclimprob.kernels.borrowing.lattice import Lattice
+
+# Neighbouring cells share their weather, so more than this add little and cost time.
+SAMPLE_SIZE = 4096
+# Above this, reading the input twice is better than keeping every ensemble mean until it is needed.
+_HELD_BYTES = 256 * 2**20
+
+# Each array's own dimensions, and what it is.
+ARRAYS = {
+    "field_modes": (("model", "hindcast_time", "field_mode"), "leading modes of the predictor"),
+    "field_regional": (("model", "hindcast_time", "node"), "regional means of the predictor"),
+    "neighbour_hindcast": (("model", "hindcast_time", "neighbour"), "predictor at sampled places"),
+    "neighbour_observed": (("training_time", "neighbour"), "observations at sampled places"),
+}
+POINTS = ("neighbour_north", "neighbour_east", "neighbour_area")
+
+Points = tuple[np.ndarray, np.ndarray, np.ndarray]
+MeanAt = Callable[[dict[Hashable, slice]], xr.DataArray]
+
+
+def summarise(
+    field: xr.DataArray, training: xr.Dataset, mean_at: MeanAt | None = None
+) -> dict[str, xr.Variable]:
+    """Summarise ensemble means on their own place, along ``hindcast_time``, and the training data.
+
+    ``mean_at`` makes the field afresh from the members, at only some places. A single series has
+    no neighbours and no field, and so no summary.
+    """
+    hindcast, observed = training["hindcast"], training["training_observed"]
+    source, place = place_of(field), place_of(observed)
+    if not (place.dims or source.dims):
+        return {}
+    located = all(p.lat is not None and p.lon is not None for p in (place, source) if p.dims)
+    points, field_points = _points(observed, place, located), _points(field, source, located)
+    field, hindcast, observed = _samples(field, hindcast, observed, mean_at)
+    if not source.dims:
+        # An index is all in the local predictor already.
+        field = xr.full_like(field, np.nan)
+
+    months, dtype = month_numbers(training["hindcast_time"]), working_dtype(hindcast, observed)
+    seen = _seen(observed, month_numbers(training["training_time"]), months)
+    lattice = lattice_of(points, training.attrs["neighbourhood"])
+    modes, regional = apply_kernel(
+        summarise_fields,
+        [In(field, ["hindcast_time", "neighbour"]), In(seen, ["hindcast_time"], np.int8)],
+        [
+            Out(dtype, {"hindcast_time": len(months), name: size})
+            for name, size in (("field_mode", MODES), ("node", lattice.size))
+        ],
+        months,
+        field_points,
+        lattice,
+        training.attrs["validation"] == FORWARD,
+    )
+    arrays = zip(ARRAYS.items(), (modes, regional, hindcast, observed), strict=True)
+    return {
+        **{
+            name: xr.Variable(a.dims, a.data, {"long_name": text})
+            for (name, (_, text)), a in arrays
+        },
+        **{name: xr.Variable("neighbour", v) for name, v in zip(POINTS, points, strict=True)},
+    }
+
+
+def lattice_of(points: Points, spacing: float) -> Lattice:
+    return Lattice.around(points[0], points[1], float(spacing))
+
+
+def summary_of(forecast: xr.Dataset) -> dict[str, xr.Variable]:
+    """The forecast's own summary or, if joining or dropping spoilt that, one of what is left."""
+    stored = {name: forecast.variables.get(name) for name in (*ARRAYS, *POINTS)}
+    foreign = {"time", *place_of(forecast["training_observed"]).dims}
+    if all(v is not None and foreign.isdisjoint(v.dims) for v in stored.values()):
+        summary: dict[str, Any] = stored
+        if forecast.sizes["model"] == 1 or "model" in summary["field_modes"].dims:
+            return summary
+    return summarise(forecast["hindcast"], forecast)
+
+
+def _strides(array: xr.DataArray, place: Place) -> dict[Hashable, slice]:
+    """Evenly spaced places, the same ones whichever way the coordinates run."""
+    sizes, step = [array.sizes[dim] for dim in place.dims], 1
+    while math.prod(-(-size // step) for size in sizes) > SAMPLE_SIZE:
+        step += 1
+    strides = {}
+    for dim, size in zip(place.dims, sizes, strict=True):
+        spare = (size - 1) % step
+        falling = dim in array.indexes and array.indexes[dim].is_monotonic_decreasing
+        strides[dim] = slice((spare + falling) // 2, None, step)
+    return strides
+
+
+def _samples(
+    field: xr.DataArray, hindcast: xr.DataArray, observed: xr.DataArray, mean_at: MeanAt | None
+) -> list[xr.DataArray]:
+    samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
+    if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= _HELD_BYTES:
+        return samples
+    from xclimprob.engine.regrouping import is_regrouped
+    from xclimprob.engine.rereading import read_again
+
+    if mean_at is not None and field.chunks and not is_regrouped(field.data):
+        sparse = mean_at(_strides(field, place_of(field)))
+        samples[0] = _sampled(sparse, sparse)
+        if place_of(field).dims and hindcast.data.name == field.data.name:
+            samples[1] = samples[0]
+    again = read_again([sample.chunk(-1).data for sample in samples])
+    return [sample.copy(data=data) for sample, data in zip(samples, again, strict=True)]
+
+
+def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
+    """An unlabelled copy at the sampled places of ``like``, along ``neighbour``."""
+    place = place_of(like)
+    sizes = {**array.sizes, **{dim: like.sizes[dim] for dim in place.dims}}
+    sample = array.variable.set_dims(sizes).isel(_strides(like, place))
+    sample = sample.transpose(..., *place.dims)
+    data = sample.data if sample.chunks is None else sample.data.rechunk(-1)
+    kept = sample.ndim - len(place.dims)
+    data = data.reshape(*sample.shape[:kept], math.prod(sample.shape[kept:]))
+    return xr.DataArray(data, dims=(*sample.dims[:kept], "neighbour"))
+
+
+def _points(array: xr.DataArray, place: Place, located: bool) -> Points:
+    """Latitude, longitude and area of the sampled places; NaN for what is not known."""
+    array = array.isel(_strides(array, place))
+    area, place = area_weights(array).variable, place_of(array)
+    lat, lon = (
+        c.variable.to_base_variable() if located and c is not None else xr.Variable((), np.nan)
+        for c in (place.lat, place.lon)
+    )
+    north, east, size = (
+        v.set_dims(area.sizes).transpose(*place.dims).values.astype(float).ravel()
+        for v in (lat, lon, area)
+    )
+    return north, east, size
+
+
+def _seen(observed: xr.DataArray, observed_months: np.ndarray, months: np.ndarray) -> xr.DataArray:
+    """Whether each hindcast time has any observation."""
+    seen = (abs(observed) < np.inf).any("neighbour").assign_coords(training_time=observed_months)
+    seen = seen.reindex(training_time=months, fill_value=False)
+    return seen.drop_vars("training_time").rename(training_time="hindcast_time")

@@ -1,0 +1,142 @@
+"""``pcr`` and ``cca``: prediction from the leading modes of whole fields."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.space.places import area_weights, place_of
+from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.folds import Folds, folds_of
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.errors import InputError
+from xclimprob.forecast.dataset import STUDENT
+from xclimprob.kernels.borrowing.series import signed_root
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.kernels.seasonal import modes as mode_kernels
+from xclimprob.kernels.seasonal.modes import MOST_MODES, Choice
+from xclimprob.seasonal.stored_predictors import area_of, field_names
+from xclimprob.seasonal.training import Variables, at_times
+
+# The years of one calendar month, which is all that a fit pairs up.
+_YEAR, _OTHER_YEAR = "year_of_season", "other_year_of_season"
+_LONG_NAMES = {
+    "observed_distance": "mean squared difference between two years' observations, for refitting",
+    "modes": "number of modes used",
+    "predictor_scores": "time series of the predictor's modes, in the latest fit",
+    "observed_scores": "time series of the observations' modes, in the latest fit",
+}
+
+
+def spelled_modes(modes: int | Sequence[int] | None, method: str) -> str:
+    """Check ``modes`` and spell it as the forecast's attribute does."""
+    if modes is None:
+        return "auto"
+    numbers = np.atleast_1d(modes)
+    sizes = {"pcr": (1,), "cca": (1, 2, 3)}.get(method, ())
+    if numbers.dtype.kind not in "iu" or numbers.size not in sizes or numbers.min() < 1:
+        raise InputError(
+            f'modes={modes!r} does not fit method="{method}". Give "pcr" a positive number, and '
+            '"cca" that or (predictor, observed, canonical) numbers.'
+        )
+    return ", ".join(map(str, np.resize(numbers, 3) if numbers.size == 1 else numbers))
+
+
+def fit(training: xr.Dataset) -> Variables:
+    """One pass over the fields finds the weights of years; one over the places applies them."""
+    times = month_numbers(training["hindcast_time"])
+    seasons = [np.flatnonzero(times % 12 == month) for month in np.unique(times % 12)]
+    fields = [_distances(training[n], area_of(training, n), seasons) for n in field_names(training)]
+    observed = _observed_distances(training, seasons)
+
+    folds = folds_of(training).paired_with(training["hindcast_time"])
+    targets = training.indexes["hindcast_time"].get_indexer(training.indexes["time"])
+    spelled = training.attrs["modes"]
+    choice = Choice() if spelled == "auto" else Choice(*map(int, spelled.split(",")))
+    years, time = max(map(len, seasons)), {"time": len(targets)}
+    series = {"mode": MOST_MODES, "hindcast_time": len(times)}
+    cca = training.attrs["method"] == "cca"
+    weights, errors, modes, far, *scores = folds.apply(
+        mode_kernels.fit_seasons,
+        [In(d, ["hindcast_time", "hindcast_year"]) for d in (*fields, observed)],
+        [
+            Out(float, time | {_YEAR: years}),
+            Out(float, time | {_YEAR: years, _OTHER_YEAR: years}),
+            *[Out(np.int16, time)] * 2,
+            *[Out(float, series)] * 2,
+        ],
+        mode_kernels.Fitting(seasons, _years(training)[1], targets, cca, choice),
+        tile_cells=1,
+    )
+    fitted = _predict(training, folds, weights, errors, modes, far)
+    inspected = dict(zip(_LONG_NAMES, [observed, modes, *scores[: 1 + cca]], strict=False))
+    return fitted | {n: a.assign_attrs(long_name=_LONG_NAMES[n]) for n, a in inspected.items()}
+
+
+def _observed_distances(training: xr.Dataset, seasons: list[Array]) -> xr.DataArray:
+    """Those of the first fit's whole domain, so that selecting places changes no refit."""
+    if "observed_distance" in training:
+        return training["observed_distance"].sel(hindcast_year=_years(training)[0])
+    record = training["training_observed"]
+    paired = record.rename(training_time="hindcast_time")
+    paired = at_times(paired, "hindcast_time", training["hindcast_time"].values)
+    if "power" in training:
+        paired = paired.copy(data=signed_root(paired.data))
+    return _distances(paired, area_weights(record), seasons)
+
+
+def _years(labelled: xr.Dataset | xr.DataArray) -> tuple[Array, Array]:
+    """The hindcasts' calendar years, and each hindcast time's position among them."""
+    return np.unique(month_numbers(labelled["hindcast_time"]) // 12, return_inverse=True)
+
+
+def _field_core(array: xr.DataArray, place: Sequence[Hashable]) -> list[Hashable]:
+    """A kernel takes a field whole if it is in memory, and otherwise a row at a time."""
+    dims = [dim for dim in array.dims if dim in place]
+    return dims if array.chunks is None else dims[-1:]
+
+
+def _distances(field: xr.DataArray, area: xr.DataArray, seasons: list[Array]) -> xr.DataArray:
+    """The area-mean squared difference between each time and the years of its season."""
+    core, (years, columns) = _field_core(field, area.dims), _years(field)
+    dims = {"sum": 2, "hindcast_time": len(columns), "hindcast_year": len(years)}
+    inputs = [In(field, ["hindcast_time", *core], strided=True), In(area, core, float)]
+    (sums,) = apply_kernel(
+        _distance_sums, inputs, [Out(float, dims)], seasons, columns, tile_cells=1
+    )
+    sums = sums.sum([dim for dim in area.dims if dim not in core], skipna=False)
+    sums = sums.assign_coords(hindcast_year=years)
+    return sums.isel(sum=0) / sums.isel(sum=1).where(lambda shared: shared > 0)
+
+
+def _distance_sums(
+    field: Array, area: Array, out: Array, seasons: list[Array], columns: Array
+) -> None:
+    out[...] = 0
+    values = field.reshape(len(field), -1)
+    for season in seasons:
+        chosen = values if len(seasons) == 1 else values[season]
+        sums = mode_kernels.distance_sums(chosen, area.ravel())
+        out[..., 0][:, season[:, None], columns[season]] = sums
+
+
+def _predict(training: xr.Dataset, folds: Folds, *operators: xr.DataArray) -> Variables:
+    from xclimprob.kernels.seasonal.smoothing import smooth_field
+
+    record = training["training_observed"]
+    lazy = any(operator.chunks for operator in operators)
+    core = _field_core(record.chunk() if lazy else record, place_of(record).dims)
+    dtype = working_dtype(record)
+    transform = [training[name] for name in ("power", "dry_share") if name in training]
+    inputs = [
+        *(In(o, [d for d in o.dims if d in ("time", _YEAR, _OTHER_YEAR)]) for o in operators),
+        In(record, ["training_time", *core], dtype),
+        *(In(array, ["time", *core], dtype) for array in transform),
+    ]
+    dims = {dim: training.sizes[dim] for dim in ("time", *core)}
+    results = folds.apply(
+        smooth_field, inputs, [Out(dtype, dims)] * 4 + [Out(np.int8, dims)], tile_cells=1
+    )
+    order = ("model", "time", ..., *place_of(record).dims)
+    names = (*STUDENT, "evidence", "flag")
+    return {name: result.transpose(*order) for name, result in zip(names, results, strict=True)}

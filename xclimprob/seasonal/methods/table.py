@@ -1,0 +1,41 @@
+"""The table of downscaling methods."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import xarray as xr
+
+from xclimprob.errors import InputError
+from xclimprob.seasonal.methods import cellwise, linear, patterns
+from xclimprob.seasonal.training import Variables
+
+
+@dataclass(frozen=True)
+class Method:
+    fit: Callable[[xr.Dataset], Variables]
+    # The ``skill`` combination. Without one, ``fit`` returns each model's ``evidence``.
+    combine: Callable[[xr.Dataset, xr.DataArray], Variables] | None = None
+    # Whether each observed place is predicted from the models' value at that same place.
+    local: bool = True
+
+
+METHODS = {
+    "shrinkage": Method(linear.fit, linear.combine),
+    "ols": Method(linear.fit, linear.combine),
+    "pcr": Method(patterns.fit, local=False),
+    "cca": Method(patterns.fit, local=False),
+    "logistic": Method(cellwise.logistic),
+    "emos": Method(cellwise.emos),
+}
+
+
+def method_named(name: str, several_predictors: bool = False) -> Method:
+    if name not in METHODS:
+        raise InputError(f"There is no method {name!r}; choose one of {', '.join(METHODS)}.")
+    if not (several_predictors and METHODS[name].local):
+        return METHODS[name]
+    if METHODS[name].fit is not linear.fit:
+        raise InputError(
+            f'"{name}" takes one predictor; for several use shrinkage, ols, pcr or cca.'
+        )
+    return Method(cellwise.several_predictors)

@@ -1,0 +1,1 @@
+"""Lining up what is verified with what happened."""

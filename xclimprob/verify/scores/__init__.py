@@ -1,0 +1,1 @@
+"""The scores, and the sums behind them."""

@@ -1,0 +1,153 @@
+"""Statistics that need each series whole: correlations, and measures of discrimination."""
+
+import numpy as np
+
+from xclimprob.kernels.compiler.jit import Array
+from xclimprob.kernels.scores import concordance, short_series
+from xclimprob.verify.request import statistic
+from xclimprob.verify.scores.statistics import events_of, finite
+from xclimprob.verify.scores.tile import Tile
+
+# Too many cases to sort together are binned this finely for the area under the ROC curve.
+_AREA_STEPS, _RESAMPLED_AREA_STEPS = 10_000, 1_000
+
+
+def _is_plain(tile: Tile) -> bool:
+    """Whether series run through time, with every case counting once."""
+    return not (tile.request.keeps_time or tile.request.resampling)
+
+
+def _is_short(tile: Tile) -> bool:
+    return _is_plain(tile) and tile.times <= short_series.LONGEST_PAIRED
+
+
+def _moments(tile: Tile, mean: Array, observed: Array) -> Array:
+    """Weight, bias, both variances and the covariance, by series and draw."""
+    if _is_plain(tile):
+        return tile.over_time(short_series.pair_moments, 6, mean, observed)[:5, :, None]
+    weight, counts = tile.series_weights()
+    pair = tile.series(np.array([mean, observed], float))
+    missing = ~np.isfinite(pair).all(axis=0)
+    weight[missing] = 0
+    origin = np.take_along_axis(pair, missing.argmin(axis=-1)[None, :, None], axis=-1)
+    x, y = np.where(missing, 0, pair - origin)
+    sums = np.array(
+        [weight, weight * x, weight * y, weight * x * x, weight * y * y, weight * x * y]
+    )
+    total, mx, my, *products = drawn = sums @ counts
+    drawn[1:] /= total
+    for product, first, second in zip(products, (mx, my, mx), (mx, my, my), strict=True):
+        centred = product - first * second
+        # A resample may repeat one value, and then its variance is only rounding error.
+        product[...] = centred * (np.abs(centred) > 1e-13 * np.abs(product))
+    drawn[2] = mx - my + origin[0] - origin[1]
+    drawn[1] = total
+    return drawn[1:]
+
+
+def _correlation(tile: Tile, first: Array, second: Array) -> Array:
+    """The correlation and, for the tests, its variance and skewness by chance alone."""
+    if _is_plain(tile):
+        return tile.average(
+            tile.over_time(short_series.pair_moments, 6, first, second)[5:, :, None]
+        )
+    total, _, xx, yy, xy = _moments(tile, first, second)
+    scale = np.sqrt(xx * yy)
+    correlation = (xy / scale + 0 / scale).clip(-1, 1)
+    skewness = _skewness_by_chance(tile, first, second) if tile.request.resampling else 0
+    return tile.average(np.array(np.broadcast_arrays(correlation, 1 / (total - 1), skewness)))
+
+
+def _skewness_by_chance(tile: Tile, first: Array, second: Array) -> Array:
+    """Of the correlation over all shuffles of the years: two skewed series agree more by luck."""
+    pair = tile.series(np.array([first, second], float))
+    known = np.isfinite(pair).all(axis=0)
+    n, pair = known.sum(axis=-1, keepdims=True), np.where(known, pair, 0)
+    pair = (pair - pair.sum(axis=-1, keepdims=True) / n) * known
+    squares = pair * pair
+    shapes = np.vecdot(squares, pair) / squares.sum(axis=-1) ** 1.5
+    return np.nan_to_num(shapes.prod(axis=0)[:, None] * n * np.sqrt(n - 1) / (n - 2), posinf=0)
+
+
+@statistic("mean", "observed", serial=True, strided=True)
+def pearson(tile: Tile, mean: Array, observed: Array) -> Array:
+    return _correlation(tile, mean, observed)
+
+
+@statistic("mean", "reference.mean", "observed", serial=True)
+def murphy(tile: Tile, mean: Array, reference: Array, observed: Array) -> Array:
+    """The four terms of the MSSS, and the observed variance that divides them."""
+    observed = observed + 0 * (mean + reference)
+    total, bias, xx, yy, xy = _moments(tile, mean, observed)
+    _, offset, rr, _, ry = _moments(tile, reference, observed)
+    sampling = offset * offset + rr - 2 * ry
+    return tile.average(total * np.array([2 * xy, xx, bias * bias, sampling, yy]))
+
+
+@statistic("mean", "observed", serial=True)
+def spearman(tile: Tile, mean: Array, observed: Array) -> Array:
+    if _is_short(tile):
+        x, y = tile.flat(mean), tile.flat(observed)
+        ranks = np.empty((2, *x.shape), x.dtype)
+        short_series.signed_ranks(x, y, ranks[0])
+        short_series.signed_ranks(y, x, ranks[1])
+        return _correlation(tile, *ranks)
+    weight, counts = tile.series_weights()
+    pair = tile.series(finite(np.array([mean, observed])))
+    out = np.empty((2, len(weight), counts.shape[1]))
+    concordance.rank_correlation(pair, _order(pair), weight, counts, out)
+    return tile.average(out)
+
+
+def _order(keys: Array) -> Array:
+    # numpy's vectorised sort gives way to a slow one if it meets NaN.
+    return np.argsort(np.fmin(keys, np.inf), axis=-1)
+
+
+def _rounded(probs: Array) -> Array:
+    """Probabilities that differ only by rounding error are a tie."""
+    return np.rint(probs * (1e6 if probs.itemsize == 4 else 1e12))
+
+
+def _concordance(tile: Tile, key: Array, grade: Array, pooled: bool = False) -> Array:
+    if _is_short(tile) and not (pooled and tile.request.cells > 1):
+        share = np.empty(tile.weight.size)
+        short_series.paired_concordance(tile.flat(key), tile.flat(grade), share)
+        return tile.average(share[None, :, None])
+    return tile.average(_sorted_concordance(tile, key, grade, pooled), pooled=pooled)
+
+
+def _sorted_concordance(tile: Tile, key: Array, grade: Array, pooled: bool = False) -> Array:
+    weight, counts = tile.series_weights(pooled=pooled)
+    key, grade = (tile.series(field, pooled=pooled) for field in (finite(key), grade))
+    grades = int(np.fmax.reduce(grade, None, initial=0)) + 1
+    out = np.empty((2, len(weight), counts.shape[1]))
+    concordance.concordance(key, _order(key), grade, weight, counts, grades, out)
+    return out
+
+
+@statistic("ranking_probs", "category", serial=True)
+def groc(tile: Tile, probs: Array, category: Array) -> Array:
+    """Up to three categories, Mason and Weigel's comparison of two forecasts is of this key."""
+    key = _rounded((1 - probs[0]) / (2 - probs[0] - probs[-1]))
+    if len(probs) <= 3:
+        return _concordance(tile, key, category)
+    # Sorting still gives the variance by chance, which depends on the observed categories alone.
+    out, (_, counts) = _sorted_concordance(tile, key, category), tile.series_weights()
+    concordance.paired_probabilities(tile.series(probs), tile.series(category), counts, out[0])
+    return tile.average(out)
+
+
+@statistic("ranking_mean", "category", serial=True)
+def two_afc(tile: Tile, mean: Array, category: Array) -> Array:
+    return _concordance(tile, mean, category)
+
+
+@statistic("ranking_probs", "category", serial=True)
+def roc_area(tile: Tile, probs: Array, category: Array) -> Array:
+    """``(term, category, draw, group)`` if the cases can be sorted, otherwise a fine table."""
+    if not tile.request.whole:
+        steps = _RESAMPLED_AREA_STEPS if tile.request.resampling else _AREA_STEPS
+        return tile.probability_table(probs, category, steps, offset=0.5, sums=2)
+    pairs = zip(_rounded(probs), events_of(category, probs), strict=True)
+    return np.stack([_concordance(tile, *pair, pooled=True) for pair in pairs], axis=1)
