@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from xclimprob.timeseries.blend import blend as blend
     from xclimprob.verify.backtest import backtest as backtest
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Loaded on first use, so that importing the package costs next to nothing.
 _HOMES = {
