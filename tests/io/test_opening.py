@@ -280,11 +280,15 @@ def test_station_names_and_positions_for_a_netcdf_file(tmp_path):
     assert cube.lat.values.tolist() == [3, 1]
 
 
-@pytest.mark.parametrize(("name", "remedy"), [("a.zip", "unpack"), ("a.xlsx", "CSV UTF-8")])
-def test_archives_and_workbooks_are_named_as_such(tmp_path, name, remedy):
-    (tmp_path / name).write_bytes(b"PK\x03\x04")
-    with pytest.raises(xcp.InputError, match=remedy):
-        xcp.open_cube(tmp_path / name)
+def test_the_user_can_name_a_variable_of_dates_and_the_units_of_leads(tmp_path):
+    index = xr.Dataset({"sst": ("row", [1.0, 2, 3]), "date": ("row", [199011, 199012, 199101])})
+    cube = xcp.open_cube(save(index, tmp_path / "index.nc"), roles={"time": "date"})
+    assert days(cube) == ["1990-11-01", "1990-12-01", "1991-01-01"]
+    path = save(copernicus("t2m", "K", init=starts(2), lead=[1, 2, 3]), tmp_path / "runs.nc")
+    assert days(xcp.open_cube(path, lead_units="days"))[:2] == ["1993-11-02", "1993-11-03"]
+    for options in ({"lead_units": "moons"}, {"months": 10**9}, {"months": 1.5}):
+        with pytest.raises(xcp.InputError, match="must be"):
+            xcp.open_cube(path, **options)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

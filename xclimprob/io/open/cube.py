@@ -22,7 +22,9 @@ from xclimprob.io.open.pieces import Piece, attach_start, piece_of
 from xclimprob.io.save.atomic import PathLike, note_input
 
 Sources = PathLike | Iterable[PathLike]
-_TABLE_OPTIONS = ("stations", "columns", "date_format", "decimal")
+TABLE_OPTIONS = ("stations", "columns", "date_format", "decimal", "encoding", "sheet")
+_LEAD_UNITS = ("hour", "day", "week", "month", "season", "year")
+_MOST_MONTHS = 1200
 
 
 def open_cube(
@@ -33,6 +35,7 @@ def open_cube(
     units: str | None = None,
     months: int | None = None,
     lead: int | None = None,
+    lead_units: str | None = None,
     along: str | None = None,
     missing: float | Sequence[float] = (),
     **options: Any,
@@ -51,20 +54,24 @@ def open_cube(
     variable
         Which variable to read, if there are several.
     roles
-        Dimensions with unusual names, as in ``{"member": "run", "start": "issued"}``.
+        Dimensions or variables with unusual names, as in ``{"member": "run", "start": "issued"}``.
     units
         The units of the values, where the files omit or misstate them. Nothing is converted.
     months
         The length of each target, where the files do not say. Dates are its first month.
     lead
         Whole months from the start to the target's first month, where the files do not say.
+    lead_units
+        What the files' leads count, where they do not say: ``"hours"``, ``"days"``, ``"weeks"``,
+        ``"months"`` or ``"years"``.
     along
         ``"member"`` if files that cover the same times are ensemble members. ``"start"`` if
         each is one run that states no start: its first month then has lead 0, or ``lead``.
     missing
         Further numbers that mark missing values.
     **options
-        For tables: ``stations``, ``columns``, ``date_format`` and ``decimal``.
+        For tables: ``stations``, ``columns``, ``date_format``, ``decimal``, ``encoding`` and
+        ``sheet``.
 
     Returns
     -------
@@ -73,6 +80,7 @@ def open_cube(
         or ``region`` that apply. ``time`` is each target's first month, a day or an integer year.
     """
     given = {"roles": roles, "units": units, "months": months, "lead": lead, "missing": missing}
+    given |= {"lead_units": lead_units}
     pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
     cube = assemble(reconcile(pieces, along=along, forecasts=False))
     if options.get("stations") is not None and not all(piece.in_memory for piece in pieces):
@@ -134,15 +142,16 @@ def _read(
     units: str | None = None,
     months: int | None = None,
     lead: int | None = None,
+    lead_units: str | None = None,
     missing: float | Sequence[float] = (),
     **options: Any,
 ) -> list[Piece]:
-    if unknown := sorted(set(options) - set(_TABLE_OPTIONS)):
+    if unknown := sorted(set(options) - set(TABLE_OPTIONS)):
         raise TypeError(f"Unknown option {unknown[0]!r}; see help(xclimprob.open_cube)")
     kind, codes = format_of(source), tuple(np.atleast_1d(np.asarray(missing, float)).tolist())
     if not is_url(source):
         note_input(source)
-    release = None
+    release, kind = None, "text" if kind == "workbook" else kind
     if kind == "text":
         from xclimprob.io.open.text import read_text_cube
 
@@ -152,9 +161,9 @@ def _read(
     else:
         dataset, release = open_releasable(source, kind, variable)
     with dataset:
-        array = _stated(
-            attach_start(pick_variable(dataset, variable), dataset), units, months, lead
-        )
+        named = [name for name in (roles or {}).values() if name in dataset.data_vars]
+        array = attach_start(pick_variable(dataset.set_coords(named), variable), dataset)
+        array = _stated(_counted_in(array, lead_units, roles), units, months, lead)
         pieces = []
         for rank, version in enumerate(copernicus.versions(array)):
             piece = piece_of(source, version, roles=roles, missing=codes, kind=kind)
@@ -166,6 +175,24 @@ def _read(
         return pieces
 
 
+def _counted_in(
+    array: xr.DataArray, units: str | None, roles: Mapping[str, Hashable] | None
+) -> xr.DataArray:
+    if units is None:
+        return array
+    if str(units).removesuffix("s") not in _LEAD_UNITS:
+        raise InputError(
+            f"lead_units must be one of {[f'{u}s' for u in _LEAD_UNITS]}, not {units!r}"
+        )
+    name = find_roles(array, ("lead",), roles).get("lead")
+    if name not in array.coords:
+        raise InputError(
+            "lead_units= is for files with numbered leads, and none were found. Name their "
+            "dimension with roles={'lead': ...}"
+        )
+    return array.assign_coords({name: array[name].assign_attrs(units=units).variable})
+
+
 def _stated(
     array: xr.DataArray, units: str | None, months: int | None, lead: int | None
 ) -> xr.DataArray:
@@ -173,8 +200,10 @@ def _stated(
     if units is not None:
         array = array.assign_attrs(units=units)
     if months is not None:
-        if months != int(months) or months < 1:
-            raise InputError(f"months must be a whole number from 1 up, not {months!r}")
+        if months not in range(1, _MOST_MONTHS + 1):
+            raise InputError(
+                f"months must be a whole number from 1 to {_MOST_MONTHS}, not {months!r}"
+            )
         array = array.assign_coords(months=int(months))
     if lead is not None:
         own = find_roles(array, ("lead",)).get("lead")

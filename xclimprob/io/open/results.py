@@ -11,7 +11,7 @@ from xclimprob.cube.roles import data_variables
 from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
-from xclimprob.io.open.cube import Sources, expand, open_cube
+from xclimprob.io.open.cube import TABLE_OPTIONS, Sources, expand, open_cube
 from xclimprob.io.open.gridded import format_of, open_gridded
 from xclimprob.io.open.netcdf_store import Store
 from xclimprob.io.save.atomic import PathLike, note_input
@@ -22,7 +22,7 @@ _CHUNK_BYTES = 64 * 2**20
 def open_result(files: Sources, **options: Any) -> xr.Dataset | xr.DataArray:
     """A saved forecast as it is, and anything else as a cube."""
     file, *others = expand(files)
-    if not others and not options and (kind := format_of(file)) not in ("text", "grib"):
+    if not others and not options and (kind := format_of(file)) not in ("text", "workbook", "grib"):
         # A file that cannot be opened is left to open_cube, whose error names it.
         with contextlib.suppress(InputError), open_gridded(file, kind) as found:
             if "xclimprob_format" in found.attrs and is_forecast(found):
@@ -53,10 +53,10 @@ def open_saved(path: PathLike) -> xr.Dataset:
 def variables_in(files: Sources, **options: Any) -> list[str]:
     """The names that ``open_cube(files, variable=...)`` can take."""
     file = expand(files)[0]
-    if (kind := format_of(file)) == "text":
+    if (kind := format_of(file)) in ("text", "workbook"):
         from xclimprob.io.open.text import read_text_cube
 
-        known = {"stations", "columns", "date_format", "decimal", "missing"} & options.keys()
+        known = {*TABLE_OPTIONS, "missing"} & options.keys()
         dataset = read_text_cube(file, **{name: options[name] for name in known})
     else:
         dataset = open_gridded(file, kind)
