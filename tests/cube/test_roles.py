@@ -9,11 +9,11 @@ import xclimprob as xcp
 from tests.cube.samples import grid, hindcast, series, stations
 from tests.support import no_compute
 from xclimprob import InputError
+from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.cube.time.calendars import month_numbers, parse_season, season_label
-from xclimprob.cube.units import convert_units
 
 IRI = {"units": "months since 1960-01-01", "calendar": "360"}
 

@@ -1,31 +1,285 @@
-"""Recognising what a variable measures."""
+"""What values measure: one record, decided from metadata alone.
 
+``quantity_of`` reads the record of a cube, forecast or product, and ``subject_of`` that of what a
+probability or a score is about. ``Quantity.attrs`` and ``Quantity.subject_attrs`` write it back.
+The units always outrank what was written back, so that users can correct them.
+
+**Running totals.** ``cell_methods = RUNNING_TOTAL`` marks values that add up from some start;
+descriptions that say so, such as WRF's, count too. ``cell_methods = STEP_TOTAL`` clears the mark:
+each value is then its own step's amount, whatever else the metadata say. Where the metadata only
+say "accumulated", as GRIB's do for both, the kind is "amount" and ``may_accumulate`` is set.
+"""
+
+import functools
+import math
 import re
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import xarray as xr
 
-_RAIN_NAMES = {
-    *("pr", "prc", "prcp", "prec", "precip", "prate", "prcptot", "tp", "tprate", "mtpr", "rf"),
-    *("rr", "pre", "ppt", "pcp", "apcp", "rfe", "prect", "tmprate", "totprcp", "chirps"),
-}
-_RAIN_WORDS = re.compile(r"pr?ecip|\brain(?!y|bow)|lluvia|pluie|pluvio|chuva|niederschlag")
-# Derived from rain, but able to go below zero or measured in something else.
-_OTHER_WORDS = re.compile(
-    r"anom|change|differen|departure|standardi[sz]ed|index|\bspe?i\b|\bbias|\berror|"
-    r"probabilit|precipitable|\bminus\b|\blog\b|onset|correlation"
+from xclimprob.cube import vocabulary as words
+from xclimprob.cube.units import TEMPERATURES, Rate, canonical, millimetres_in, plain, rate_of
+
+Kind = Literal[
+    "rate",
+    "amount",
+    "running total",
+    "temperature",
+    "count",
+    "share",
+    "date",
+    "probability",
+    "unknown",
+]
+RUNNING_TOTAL = "time: sum (running total)"
+STEP_TOTAL = "time: sum"
+
+# What the usual CF attributes cannot say, or what a forecast's name for its quantity leaves out.
+MARKS = ("quantity_of", "quantity_kind", "quantity_difference", "units_metadata")
+_DESCRIPTIONS = ("standard_name", "long_name", "field", "description")
+_READ = (
+    *_DESCRIPTIONS,
+    *MARKS,
+    *("cell_methods", "GRIB_stepType", "anomaly_baseline", "rainfall", "quantity_event"),
 )
-_RAIN_UNITS = re.compile(r"mm\s*(/|per)\s*(day|d|month|mon|season)\b|mm[ .]*(day|d|month)\W*-1")
-_OTHER_FLUXES = re.compile(r"evap|runoff|melt|transp|\b(pet|et0?|eto)\b")
+_TIME_METHOD = re.compile(r"\b(?:\w*time|t|step)\s*:\s*(?:\w+:\s*)*(\w+)\b(?!\s+over\s+years)")
+_DURATIONS = re.compile(r"d|days?|h|hours?|jours?|dias?|tage?")
+_DAY_OF_YEAR = re.compile(r"doy|day.?of.?(the.)?year|julian.*|.* since .*")
+_NEVER_NEGATIVE_UNITS = re.compile(r"m\W*3\W*s(\W*1)?|.*km\W*2")
 
 
-def is_rainfall(array: xr.DataArray) -> bool:
-    """Whether names and metadata say that this is an amount or rate of rain, not an anomaly."""
-    described = (array.attrs.get(key, "") for key in ("standard_name", "long_name", "field"))
-    text = re.sub(r"[\W_]+", " ", " ".join(map(str, (array.name or "", *described))).lower())
-    units = str(array.attrs.get("units", "")).lower()
-    if _OTHER_WORDS.search(text) or "anomaly_baseline" in array.attrs or units in ("%", "k"):
-        return False
-    name = re.split(r"[\W_]+", str(array.name).lower())
-    if _RAIN_WORDS.search(text) or _RAIN_NAMES.intersection(text.split()) - {"pre"}:
-        return True
-    return name == ["pre"] or bool(_RAIN_UNITS.match(units) and not _OTHER_FLUXES.search(text))
+@dataclass(frozen=True)
+class Quantity:
+    """What values measure. Empty text, the kind "unknown" and no bounds mean "not stated"."""
+
+    name: str = ""
+    units: str = ""
+    kind: Kind = "unknown"
+    of: str = ""
+    """A key of ``vocabulary.SUBJECTS``, such as "rain" or "air temperature"."""
+    difference: str = ""
+    """"anomaly", "change", "trend", "range" or "difference". A difference of rates is a rate."""
+    bounds: tuple[float, float] | None = None
+    """What the values can be: infinite where they are known to have no limit."""
+    event: str = ""
+    """For a probability, whether it is of values "above" or "below" a threshold."""
+    method: str = ""
+    """What ``cell_methods`` says was last done along time, such as "sum" or "mean"."""
+    may_accumulate: bool = False
+
+    @property
+    def is_difference(self) -> bool:
+        """Whether zero means "no departure", so that a change of units takes no offset."""
+        return bool(self.difference)
+
+    @property
+    def rate(self) -> Rate | None:
+        """The amount and period in the units, if the values are a rate."""
+        return rate_of(self.units)
+
+    @property
+    def is_rainfall(self) -> bool:
+        """Whether this is rain itself, which cannot be negative, and not its anomaly or date."""
+        return self.of == "rain" and self.bounds == (0, math.inf) and self.kind != "share"
+
+    def same_as(self, other: "Quantity") -> bool | None:
+        """Whether both measure one thing, as values or anomalies; None if that is not stated."""
+        kinds = {self.kind, other.kind}
+        if len(kinds) > 1 and "date" in kinds:
+            return False
+        kinds = {"amount" if k in ("rate", "running total") else k for k in kinds - {"unknown"}}
+        if len(kinds) > 1 and not (self.is_difference or other.is_difference):
+            return False
+        return self.of == other.of if self.of and other.of else None
+
+    def differenced(self, difference: str, name: str, units: str | None = None) -> "Quantity":
+        """The record of this quantity's "anomaly", "change" or "trend"."""
+        units = self.units if units is None else units
+        return _decided(
+            name, units, name, tuple(replace(self, difference=difference).marks().items())
+        )
+
+    def marks(self) -> dict[str, str]:
+        """The attributes that keep the record when the name and units alone would not."""
+        marks = {"quantity_of": self.of, "quantity_difference": self.difference}
+        if self.kind in ("count", "share", "date", "probability"):
+            marks["quantity_kind"] = self.kind
+        if self.kind == "temperature":
+            marks["units_metadata"] = (
+                f"temperature: {'difference' if self.difference else 'on_scale'}"
+            )
+        return {key: value for key, value in marks.items() if value}
+
+    def attrs(self) -> dict[str, str]:
+        """The attributes of an array that holds this quantity."""
+        attrs = {"long_name": self.name, "units": self.units, "quantity_event": self.event}
+        if self.kind == "running total":
+            attrs["cell_methods"] = RUNNING_TOTAL
+        return {key: value for key, value in attrs.items() if value} | self.marks()
+
+    def subject_attrs(self) -> dict[str, str]:
+        """The attributes of a forecast of this quantity, or of a product or score about it."""
+        return {"quantity": self.name, "quantity_units": self.units} | self.marks()
+
+
+def quantity_of(obj: xr.Dataset | xr.DataArray) -> Quantity:
+    """What the values of a cube, a forecast or a product measure."""
+    if isinstance(obj, xr.Dataset):
+        return subject_of(obj)
+    if not _has_subject(obj):
+        return _read(obj.attrs, obj.name)
+    subject, attrs = subject_of(obj), obj.attrs
+    own = _read({key: attrs[key] for key in attrs if key not in (*MARKS, "rainfall")}, obj.name)
+    if own.kind == "probability" and subject.kind != "probability":
+        return replace(own, of="")
+    if "units" not in attrs or own.units == subject.units:
+        return replace(subject, difference=subject.difference or own.difference)
+    if canonical(own.units) in ("", "1"):  # A score.
+        return Quantity(own.name, own.units)
+    return _read({**attrs, "long_name": subject.name or own.name}, obj.name)
+
+
+def subject_of(obj: xr.Dataset | xr.DataArray) -> Quantity:
+    """What a forecast, product or score is about; for a cube, what it holds."""
+    attrs = obj.attrs
+    if not _has_subject(obj):
+        if isinstance(obj, xr.DataArray):
+            return _read(attrs, obj.name)
+        main = [obj[name] for name in ("observed", "mu", "sample", "value") if name in obj]
+        if main:
+            return replace(_read(main[0].attrs, None), name="")
+        return next(map(subject_of, obj.data_vars.values()), Quantity())
+    if _is_one_variable(obj):
+        units = obj["units"].item() if "units" in obj.coords else ""
+        marks = obj["marks"].item().split(";") if "marks" in obj.coords else ()
+        own = dict(mark.split("=") for mark in marks if mark)
+        return _read({"long_name": obj["variable"].item(), "units": units, **own}, None)
+    kept = {key: attrs[key] for key in (*MARKS, "rainfall") if key in attrs}
+    units = attrs.get("quantity_units", "")
+    return _read({"long_name": attrs["quantity"], "units": units, **kept}, None)
+
+
+def is_rainfall(obj: xr.Dataset | xr.DataArray) -> bool:
+    """Whether the values are an amount or rate of rain, and not an anomaly."""
+    return quantity_of(obj).is_rainfall
+
+
+def _has_subject(obj: xr.Dataset | xr.DataArray) -> bool:
+    return "quantity" in obj.attrs or _is_one_variable(obj)
+
+
+def _is_one_variable(obj: xr.Dataset | xr.DataArray) -> bool:
+    """One of several variables that were forecast together."""
+    unnamed = not obj.attrs.get("quantity") and ("quantity" in obj.attrs or "units" in obj.coords)
+    return unnamed and "variable" in obj.coords and obj["variable"].ndim == 0
+
+
+def _read(attrs: dict, variable: object) -> Quantity:
+    name = attrs.get("long_name") or attrs.get("standard_name") or variable or ""
+    return _decided(
+        " ".join(str(name).replace("_", " ").split()),
+        str(attrs.get("units", "")),
+        str(variable or name),
+        tuple((key, str(attrs[key])) for key in _READ if key in attrs),
+    )
+
+
+@functools.lru_cache(1024)
+def _decided(name: str, units: str, variable: str, stated: tuple[tuple[str, str], ...]) -> Quantity:
+    attrs = dict(stated)
+    labels = [variable, *(attrs[key] for key in _DESCRIPTIONS[:3] if key in attrs)]
+    # A description may be a paragraph about anything, so it only stands in for a long name.
+    labels += [attrs.get("description", "")[:80]] * ("long_name" not in attrs)
+    text = re.sub(r"[\W_]+", " ", plain(" ".join(labels)[:1000]).lower())
+    methods = attrs.get("cell_methods", "")
+    method = (_TIME_METHOD.findall(re.sub(r"\(.*?\)", "", methods).lower()) or [""])[-1]
+    of = attrs.get("quantity_of") or _subject(variable, text, units, attrs)
+    difference = _difference(text, units, attrs)
+    kind = _kind(text, units, of, attrs, bool(difference))
+    accumulated = attrs.get("GRIB_stepType") == "accum" or re.search(words.ACCUMULATED, text)
+    if kind in ("amount", "unknown") and (
+        RUNNING_TOTAL in methods or (method != "sum" and re.search(words.RUNNING_TOTAL, text))
+    ):
+        kind = "running total"
+    if difference == "range" and kind == "count":  # CDD is also consecutive dry days.
+        difference = ""
+    event = attrs.get("quantity_event") or words.first(words.EVENTS, text)
+    return Quantity(
+        name,
+        units,
+        kind,
+        of,
+        difference,
+        _bounds(text, units, kind, of, difference),
+        event if kind == "probability" else "",
+        method,
+        bool(accumulated) and kind in ("amount", "unknown") and method != "sum",
+    )
+
+
+def _subject(variable: str, text: str, units: str, attrs: dict[str, str]) -> str:
+    if attrs.get("rainfall") == "detected" or variable.lower() in words.RAIN_NAMES:
+        return "rain"
+    of, rate = words.first(words.SUBJECTS, text), rate_of(units)
+    if canonical(units) in TEMPERATURES and "temperature" not in of:
+        return words.first({k: v for k, v in words.SUBJECTS.items() if "temperature" in k}, text)
+    daily = rate is not None and rate.amount == "mm" and (rate.days == 1 or rate.months == 1)
+    return of or ("rain" if daily or "mm/season" in units else "")
+
+
+def _difference(text: str, units: str, attrs: dict[str, str]) -> str:
+    """The one place that decides whether values are a difference, and which."""
+    if stated := attrs.get("quantity_difference"):
+        return "" if stated == "no" else stated
+    named, scale = words.first(words.DIFFERENCES, text), attrs.get("units_metadata", "")
+    rate = rate_of(units)
+    if rate and (rate.months >= 120 or rate.amount in TEMPERATURES):
+        return "trend"
+    if named not in ("trend", "change") and "anomaly_baseline" in attrs:
+        return "anomaly"
+    # Arithmetic in xarray keeps "on_scale", so a name that was given since then outranks it.
+    return named or ("difference" if "difference" in scale else "")
+
+
+def _kind(text: str, units: str, of: str, attrs: dict[str, str], difference: bool) -> Kind:
+    spelled, rate = canonical(units), rate_of(units)
+    amount = plain(rate.amount if rate else spelled).lower()
+    if spelled in TEMPERATURES:
+        return "temperature"
+    if millimetres_in(amount):
+        return "rate" if rate else "amount"
+    if (marked := attrs.get("quantity_kind")) in ("count", "share", "date", "probability"):
+        return marked  # type: ignore[return-value]
+    if "quantity_event" in attrs or re.search(words.PROBABILITY, f"{text} {amount}"):
+        return "probability"
+    if spelled == "%":
+        return "share"
+    if _DAY_OF_YEAR.fullmatch(amount) or re.search(words.DATE, text):
+        return "date"
+    if _DURATIONS.fullmatch(amount) or (amount in ("", "1") and re.search(words.COUNT, text)):
+        return "count"
+    if rate:
+        return "rate"
+    if amount in ("", "1") and re.search(words.SHARE, text):
+        return "share"
+    if not spelled and "temperature" in of:
+        return "temperature"
+    # Rain without units is what fell in each step; rain in units that we cannot read is not.
+    return "amount" if of == "rain" and not spelled and not difference else "unknown"
+
+
+def _bounds(
+    text: str, units: str, kind: str, of: str, difference: str
+) -> tuple[float, float] | None:
+    if difference == "range":
+        return 0.0, math.inf
+    if difference or kind == "temperature" or re.search(words.EITHER_SIGN, text):
+        return -math.inf, math.inf
+    if kind == "probability":
+        return 0.0, 100.0 if "%" in canonical(units) else 1.0
+    if kind == "date":
+        return None
+    # A share may be one of normal, and so pass 100 %.
+    named = re.search(words.NEVER_NEGATIVE, text) or _NEVER_NEGATIVE_UNITS.fullmatch(units)
+    return (0.0, math.inf) if of == "rain" or kind in ("count", "share") or named else None

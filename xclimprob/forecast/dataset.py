@@ -5,6 +5,7 @@ from typing import Any, TypeGuard
 
 import xarray as xr
 
+from xclimprob.cube.quantities import subject_of
 from xclimprob.engine.aligned import extended
 
 FORMAT = 1
@@ -44,14 +45,15 @@ def new_forecast(
     The format's own variables get their attributes here; any others keep theirs. All that
     ``beside`` holds, attributes too, is carried along.
     """
-    name, units = describe(like)
+    subject = subject_of(like)
     forecast = extended(xr.Dataset() if beside is None else beside, variables)
     for key in _LONG_NAMES.keys() & forecast.data_vars.keys():
         attrs = {"long_name": _LONG_NAMES[key]}
         if key in _UNITLESS:
             attrs["units"] = "1"
-        elif units and (key in _NEVER_TRANSFORMED or "power" not in forecast):
-            attrs["units"] = units
+        elif key in _NEVER_TRANSFORMED or "power" not in forecast:
+            held = subject.differenced("difference", "") if "sigma" in key else subject
+            attrs = held.attrs() | attrs
         # A source file's packing or fill value would corrupt these when they are saved.
         forecast.variables[key].attrs, forecast.variables[key].encoding = attrs, {}
     forecast.attrs = {
@@ -59,8 +61,7 @@ def new_forecast(
         "xclimprob_format": FORMAT,
         "method": method,
         "validation": validation,
-        "quantity": name,
-        "quantity_units": units,
+        **subject.subject_attrs(),
     } | forecast.attrs
     return forecast
 
@@ -88,15 +89,5 @@ def observed_record(forecast: xr.Dataset) -> xr.DataArray:
 
 def describe(obj: xr.Dataset | xr.DataArray) -> tuple[str, str]:
     """The name and units of what a forecast, product or cube is about; empty where unknown."""
-    attrs = obj.attrs
-    if not attrs.get("quantity") and "variable" in obj.coords and obj["variable"].ndim == 0:
-        units = obj["units"].item() if "units" in obj.coords else ""
-        return str(obj["variable"].item()), str(units)
-    if "quantity" in attrs:
-        return str(attrs["quantity"]), str(attrs.get("quantity_units", ""))
-    if isinstance(obj, xr.Dataset):
-        main = [obj[name] for name in ("observed", "mu", "sample", "value") if name in obj]
-        arrays = main or list(obj.data_vars.values())
-        return ("", str(main[0].attrs.get("units", ""))) if main else describe(arrays[0])
-    name = attrs.get("long_name") or attrs.get("standard_name") or obj.name or ""
-    return " ".join(str(name).replace("_", " ").split()), str(attrs.get("units", ""))
+    subject = subject_of(obj)
+    return subject.name, subject.units

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import subject_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 
@@ -29,7 +30,7 @@ def as_threshold(x: Threshold, forecast: xr.Dataset) -> xr.DataArray:
             x = _relabelled(x, dim, forecast[dim].expand_dims(dim)[dim]).squeeze(dim)
     units = describe(forecast)[1]
     if units and x.attrs.get("units", units) != units:
-        from xclimprob.cube.units import convert_units
+        from xclimprob.cube.conversion import convert_units
 
         x = convert_units(x, units)
     return x
@@ -55,13 +56,12 @@ def labelled(
     product: xr.DataArray, forecast: xr.Dataset, name: str, meaning: str, units: str | None = None
 ) -> xr.DataArray:
     """Name a product, and say what it is about. Its units are the quantity's unless given."""
-    quantity, quantity_units = describe(forecast)
+    subject = subject_of(forecast)
     product.name = name
     product.attrs = {
-        "long_name": f"{quantity}: {meaning}" if quantity else meaning,
+        "long_name": f"{subject.name}: {meaning}" if subject.name else meaning,
         **(quantity_attrs(forecast) if units is None else {"units": units}),
-        "quantity": quantity,
-        "quantity_units": quantity_units,
+        **{k: v for k, v in subject.subject_attrs().items() if k != "units_metadata"},
         **{
             key: forecast.attrs[key]
             for key in ("method", "validation", "rainfall")

@@ -2,7 +2,8 @@
 
 import xarray as xr
 
-from xclimprob.cube.units import canonical, conversion, convert_units
+from xclimprob.cube.conversion import convert_units
+from xclimprob.cube.units import canonical, conversion
 
 PER_DECADE = " per decade"
 DIFFERENCE = {"units_metadata": "temperature: difference"}

@@ -23,7 +23,7 @@ from xclimprob.cube.time.calendars import (
     span_of,
 )
 from xclimprob.cube.time.starts import reached_leads
-from xclimprob.cube.units import split_rate
+from xclimprob.cube.units import rate_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.whole_fields import TASK_BYTES
 from xclimprob.errors import InputError
@@ -180,7 +180,10 @@ def _step_weights(
     cube: xr.DataArray, numbers: np.ndarray, days: np.ndarray, how: How
 ) -> tuple[np.ndarray, dict]:
     """What each step is multiplied by, and the attributes of the result."""
-    amount, period = split_rate(cube.attrs.get("units"))
+    rate = rate_of(cube.attrs.get("units"))
+    amount, period = (
+        (rate.amount, np.nan if rate.months == 1 else rate.length()) if rate else ("", None)
+    )
     per_month = period is not None and np.isnan(period)
     is_amount = per_month or (period is None and is_rainfall(cube))
     attrs = {k: v for k, v in cube.attrs.items() if k not in ("pointwidth", "actual_range")}

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.calendars import months_of
 from xclimprob.cube.time.matching import in_observed_season
 from xclimprob.cube.time.starts import note_joined
-from xclimprob.cube.units import canonical, convert_units
+from xclimprob.cube.units import canonical
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.agreement import MEMBER_IN_NAME, in_units, reconcile
 from xclimprob.io.open.assembly import assemble, join_models

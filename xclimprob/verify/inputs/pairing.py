@@ -163,7 +163,7 @@ def _in_units(array: xr.DataArray, units: str) -> tuple[xr.DataArray, str]:
     own = array.attrs.get("units", "")
     if not own or not units or own == units:
         return array, ""
-    from xclimprob.cube.units import convert_units
+    from xclimprob.cube.conversion import convert_units
 
     try:
         return convert_units(array, units), ""

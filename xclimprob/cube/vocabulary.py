@@ -1,0 +1,89 @@
+"""The words by which variables say what they measure, in the five languages that we read.
+
+The patterns are searched in lower-case text without accents, whose words are parted by spaces.
+"""
+
+import re
+
+# Tried in order: the first that matches says what the values are of.
+SUBJECTS = {
+    "water vapour": r"precipitable|\b(pwat|prw|tcwv)\b",
+    "evaporation": r"evap|transpir|verdunst|\b(pet|pev|et[0op]?|evspsbl\w*)\b",
+    "runoff": r"runoff|stream ?flow|discharge|inflow|caudal|vazao|abfluss|\b(debit|mrros?|s*ro)\b",
+    "rain": (
+        r"pr?ecip|\brain(?!bow)|lluvi|pluie|pluvi|chuv|niederschlag|\bregen(menge|summe|tage)?\b|"
+        r"\b(pr|prc|prcp|prec|prate|prcptot|tp|tprate|mtpr|rf|rr|ppt|pcp|pcpn|apcp|rfe|prect|"
+        r"prectot\w*|pratesfc|apcpsfc|tmprate|totprcp|chirps|pradjust|rsk)\b"
+    ),
+    "melt": r"melt",
+    "sea temperature": (
+        r"\b(ssta?|ts|tos|n34a?|iod|dmi)\b|sea surface temp|\bnino|"
+        r"temp.* (del mar|do mar|de la mer)|meeres\w*temp"
+    ),
+    "air temperature": (
+        r"temp(?!or)|\b(tas|tref|t2m|2t|tmp|tmp2m|tavg|tmean|tmed|t[gxn]|t[xn]{2}|"
+        r"tm(ax|in)|tasm(ax|in))a?\b"
+    ),
+    "height": r"geopoten|\b(zg?|gh|hgt)\d*\b",
+    "pressure": r"pressure|pressao|pres+ion|druck|\b(psl|m?slp|msl)\b",
+    "wind": r"wind(?!ow)|\b(viento|vento?|[uv]a?\d*)\b",
+    "humidity": r"humid|humedad|umidade|feucht|moisture|\bhu[rs]s\b",
+    "cloud": r"cloud|nubosidad|nebulosi|bewolk|\b(clt|tcc)\b",
+    "sunshine": r"sunshine|radiation|radiacion|radiacao|rayonnement|strahlung|sonnenschein",
+}
+# Too short to trust inside a description.
+RAIN_NAMES = ("pre", "pp", "rainc", "rainnc")
+
+DIFFERENCES = {
+    "trend": r"\b(trends?|tendance|tendencia)\b",
+    "change": (
+        r"(?<!climate )\bchanges?\b|\b(changements?|cambios?|mudancas?)\b(?! climati)|anderung"
+    ),
+    "anomaly": (
+        r"anom|departure|standardi[sz]ed|abweichung|\b(ecarts?|ssta|n34a|t2ma|spe?i\d*)\b|"
+        r"(rain\w*|precip\w*) index"
+    ),
+    "range": r"degree ?days?|grados dia|degres? jours?|amplitud|\b(dtr|[chg]dd|codd)\b|"
+    r"(temp\w*|diurnal) range",
+    "difference": (
+        r"dif+eren|\b(minus|deviation|desviacion|desvio|increment|err(or|eur|o)|stdd?e?v?|rmse)\b|"
+        r"\bbias\b(?! ?(correct|adjust))"
+    ),
+}
+DATE = (
+    r"onset|cessation|withdrawal|retreat|demise|day of (the )?year|julian|\b(doy|dates?|fecha)\b|"
+    r"\b(start|end|beginning) of (the )?(\w+ )?(season|rains|monsoon)|\b(inicio|debut)\b|"
+    r"demarrage|beginn\b|datum|dia del? ano|dia do ano|jour de l annee|\bfi[nm] d[aeo]"
+)
+COUNT = (
+    r"\b(number|counts?|nombre|numero|anzahl|nights|events|storms|spells?|duration|duree|"
+    r"duracion|duracao|length|frequency|fd|su|id|tr|gsl|[wc]sdi|cwd|r\d+mm)\b|"  # ETCCDI's indices
+    r"(?<!\d )(?<!degree )(?<!within )(?<!over )(days|\bjours|\bdias|tage)\b"
+)
+SHARE = r"\b(fraction|share|percent(age)?|cover|concentration|siconc|t[xn]\d0p)\b"
+PROBABILITY = r"probabili|wahrscheinlichkeit|\b(probs?|chance|cdf)\b"
+EVENTS = {
+    "below": (
+        r"\b(cdf|at most|below|less than|under|non ?exceed\w*|not exceed\w*|no more than|lower|"
+        r"inferi\w+|moins de|menos de|menor|debajo|abaixo|unter|weniger)\b"
+    ),
+    "above": (
+        r"\b(exceed\w*|more than|at least|above|over|greater|higher|superi\w+|plus de|"
+        r"ma(i)?s de|ma[yi]or|encima|acima|uber|mehr)\b"
+    ),
+}
+NEVER_NEGATIVE = (
+    r"speed|humidity|streamflow|discharge|runoff|snow(fall|pack)|sunshine|moisture|"
+    r"\b(amount|depth|thickness|extent|gusts?|swe|sfcwind|hu[rs]s|sdii|rx\dday|r\d+p(tot)?)\b"
+)
+EITHER_SIGN = r"balance|\b(net|log|correlation)\b"
+RUNNING_TOTAL = (
+    r"running total|\bcumulative|accumulat\w+ (\w+ ){0,3}(since|from the (start|beginning))|"
+    r"\b(rainn?c|rainsh|snownc|graupelnc|hailnc)\b.*\baccumulated"  # WRF's
+)
+ACCUMULATED = r"ac+umul|\bcumul|akkumul"
+
+
+def first(table: dict[str, str], text: str) -> str:
+    """The first key whose words are in the text; empty if there is none."""
+    return next((key for key, words in table.items() if re.search(words, text)), "")
