@@ -11,7 +11,7 @@ import numpy as np
 from tests.benchmarks import peer_africas2s as peer
 from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, open_others
 from tests.support import DATA
-from xclimprob.cube.time.calendars import years_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.seasonal.combinations.combine import COMBINATIONS
 from xclimprob.seasonal.methods.table import METHODS
@@ -57,7 +57,7 @@ def resampled_rpss(method, case, counts, cv):
         return None
     if below is None:
         return None
-    years = years_of(case.y["time"])[[year for year, _ in case.folds(cv)]]
+    years = periods_of(case.y).years[[year for year, _ in case.folds(cv)]]
     loss, thirds = case.losses(below, cv) @ np.array([counts[year] for year in years])
     with np.errstate(invalid="ignore"):
         return 1 - loss / thirds
@@ -82,7 +82,7 @@ def print_head(title, *columns):
 
 def skill_table(title, cases, rows, *, cv=1, mean=False):
     # One draw of calendar years serves all sets and methods, so that differences are paired.
-    years = np.unique(np.concatenate([years_of(case.y["time"]) for case in cases.values()]))
+    years = np.unique(np.concatenate([periods_of(case.y).years for case in cases.values()]))
     resampling = resample_years(years, draws=2000)
     draws = resampling.counts[np.r_[0, resampling.first_draw : len(resampling.counts)]]
     counts = dict(zip(years, draws.T, strict=True))

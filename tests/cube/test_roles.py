@@ -13,7 +13,8 @@ from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import area_weights, place_of
-from xclimprob.cube.time.calendars import month_numbers, parse_season, season_label
+from xclimprob.cube.time.calendars import month_numbers, parse_season
+from xclimprob.cube.time.periods import season_label
 
 IRI = {"units": "months since 1960-01-01", "calendar": "360"}
 
@@ -100,7 +101,8 @@ def test_years_by_months_become_one_axis():
 
 
 def test_daily_data_stay_daily_and_times_are_sorted():
-    daily = series("2000-01-01", 40, "D")
+    daily = as_cube(series("2000-01-01", 40, "D"))
+    assert daily.sizes["time"] == 40 and (daily.days == 1).all()
     assert as_cube(daily) is daily
     xr.testing.assert_identical(as_cube(daily[::-1]), daily)
 

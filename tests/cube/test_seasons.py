@@ -105,7 +105,6 @@ def test_monthly_observations_match_every_start_and_lead():
         series("2000-12", 5, "12MS"),
         series("2000-01", 5, "12MS"),
         seasonal("2000-10"),
-        seasonal("2000-11", months=2),
         series("2000", 5, "YS").assign_coords(time=range(2000, 2005)),
     ],
 )
@@ -114,6 +113,13 @@ def test_yearly_observations_take_the_models_labels(obs):
     matched = match_observations(obs, cube)
     assert (matched.time == seasonal("2000-10").time).all() and matched.months == 3
     assert (matched.values == obs.values).all()
+
+
+def test_pairing_a_window_with_a_longer_one_is_reported():
+    obs = seasonal("2000-11", months=2)
+    with pytest.warns(DataWarning, match="for OND, and the observations .* for ND"):
+        matched = match_observations(obs, seasonal("2002-10"))
+    assert (matched.time == seasonal("2000-10").time).all() and (matched.values == obs.values).all()
 
 
 def test_models_are_labelled_with_the_season_that_is_observed():

@@ -3,8 +3,8 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
-from xclimprob.cube.time.calendars import season_label
 from xclimprob.cube.time.matching import in_observed_season, match_observations
+from xclimprob.cube.time.periods import season_label
 
 ZOO = [
     ("A_2006_1_ncep.nc", {"variable": "tp"}, "2006-01-01", None, (4, 215, 8, 4), 0.2),

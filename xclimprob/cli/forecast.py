@@ -56,7 +56,7 @@ def forecast(
 ) -> None:
     """Forecast each series of a record from its own past."""
     from xclimprob.cube.panels import panel_of
-    from xclimprob.cube.time.calendars import span_of
+    from xclimprob.cube.time.periods import periods_of
     from xclimprob.plot.saving import save_picture
 
     if plot and plot.suffix.lower() not in _PICTURES:
@@ -74,7 +74,7 @@ def forecast(
     forecaster = _forecaster(method.lower(), covariate, damping, _bounds(bounds))
     result = forecaster(record, horizon, paths=paths, seed=seed)
     written = {out: _table(result) if out.suffix.lower() == ".csv" else result}
-    rows = {"Method": method, "Variables": ", ".join(cubes), "Forecast": span_of(result["time"])}
+    rows = {"Method": method, "Variables": ", ".join(cubes), "Forecast": periods_of(result).span}
     if backtest:
         scores = xcp.backtest(forecaster, record, cutoffs=items(backtest), horizon=horizon)
         written[out.with_name(f"{out.stem}_scores.csv")] = scores = scores.compute()

@@ -59,7 +59,8 @@ def _labels(values: np.ndarray) -> str:
 
 
 def _times(cube: xr.DataArray) -> str:
-    from xclimprob.cube.time.calendars import is_submonthly, is_years, season_label
+    from xclimprob.cube.time.calendars import is_submonthly, is_years
+    from xclimprob.cube.time.periods import season_label
 
     time = cube["time"]
     if is_years(time):

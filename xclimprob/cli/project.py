@@ -140,7 +140,8 @@ def _loaded(obj: Any, always: bool = False) -> Any:
 
 
 def _in_season(cube: Any, season: str | None) -> Any:
-    from xclimprob.cube.time.calendars import is_submonthly, is_years, months_of
+    from xclimprob.cube.time.calendars import is_submonthly, is_years
+    from xclimprob.cube.time.periods import months_of
 
     if cube is None or not season:
         return cube

@@ -139,8 +139,8 @@ def _as_declared(observed: xr.DataArray, rainfall: bool | None) -> xr.DataArray:
 def _in_season(
     hindcasts: xr.DataArray | None, observed: xr.DataArray, season: str, year: str | None
 ) -> tuple[xr.DataArray | None, xr.DataArray]:
-    from xclimprob.cube.time.calendars import months_of
     from xclimprob.cube.time.matching import in_observed_season
+    from xclimprob.cube.time.periods import months_of
 
     observed = _season_of(observed, season, year, f"--obs with --season {season}")
     if hindcasts is None:
@@ -163,8 +163,9 @@ def _predictor(
     entry: str, options: list[str] | None, hindcasts: xr.DataArray | None, observed: xr.DataArray
 ) -> xr.DataArray:
     """A model's forecasts of the same targets, or the named months of a record before each."""
-    from xclimprob.cube.time.calendars import is_years, season_label
+    from xclimprob.cube.time.calendars import is_years
     from xclimprob.cube.time.matching import in_observed_season
+    from xclimprob.cube.time.periods import season_label
 
     (months, paths), keywords = arguments.named_paths(entry), arguments.reader_options(options)
     with settled_by("--predictor-option"):

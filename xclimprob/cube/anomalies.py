@@ -3,11 +3,10 @@
 import warnings
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.roles import require_role
-from xclimprob.cube.time.calendars import is_submonthly, month_numbers
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.kernels.anomalies import subtract_group_means
@@ -18,8 +17,8 @@ _POOLED = "pooled members"
 def anomalies(cube: xr.DataArray, baseline: tuple[int, int] | None = None) -> xr.DataArray:
     """Subtract the baseline's mean for each calendar month, or calendar day, of each series."""
     require_role(cube, "time")
-    numbers = month_numbers(cube["time"])
-    counted = _in_baseline(numbers // 12, baseline)
+    periods = periods_of(cube)
+    counted = _in_baseline(periods.years, baseline)
     # Hindcast members share one climate; long free runs each drift on their own.
     pooled = "member" in cube.dims and "free_running" not in cube.attrs
     core = ("member" if pooled else _POOLED, "time")
@@ -29,11 +28,11 @@ def anomalies(cube: xr.DataArray, baseline: tuple[int, int] | None = None) -> xr
         subtract_group_means,
         [In(values, core, dtype, strided=True)],
         [Out(dtype, {dim: values.sizes[dim] for dim in core})],
-        _calendar_groups(cube["time"].values, numbers),
+        np.unique(periods.time_of_year, return_inverse=True)[1],
         counted,
     )
     result = (result if pooled else result.squeeze(_POOLED)).transpose(*cube.dims).rename(cube.name)
-    years = numbers[counted] // 12
+    years = periods.years[counted]
     label = str(cube.attrs.get("long_name") or cube.name or "")
     result.attrs = {
         **{k: v for k, v in cube.attrs.items() if k not in ("standard_name", "valid_range")},
@@ -67,12 +66,3 @@ def _in_baseline(years: np.ndarray, baseline: tuple[int, int] | None) -> np.ndar
             stacklevel=4,
         )
     return counted
-
-
-def _calendar_groups(time: np.ndarray, numbers: np.ndarray) -> np.ndarray:
-    labels = numbers % 12
-    if is_submonthly(time):
-        dates = pd.DatetimeIndex(time) if time.dtype.kind == "M" else xr.CFTimeIndex(time)
-        days = np.where((labels == 1) & (dates.day == 29), 28, dates.day)
-        labels = (labels * 32 + days) * 24 + np.asarray(dates.hour)
-    return np.unique(labels, return_inverse=True)[1]

@@ -6,7 +6,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.quantities import quantity_of
-from xclimprob.cube.time.calendars import days_in, is_submonthly, is_years, month_numbers, months_of
+from xclimprob.cube.time.calendars import days_in, is_submonthly, is_years, month_numbers
+from xclimprob.cube.time.periods import months_of
 from xclimprob.cube.units import conversion
 
 

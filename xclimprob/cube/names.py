@@ -16,7 +16,8 @@ _USUAL = {
     "start": "s start init inittime initialtime initdate initialization initializationtime "
     "startdate starttime forecastreferencetime reftime indexingtime issuedate",
     "lead": "lead l leads leadtime leadmonth leadmonths leadtimemonth forecastmonth fcmonth "
-    "forecastperiod step",
+    "forecastperiod step leadday leaddays leadweek leadweeks leadyear leadyears leadhour "
+    "leadhours forecastday forecastweek forecasthour",
     "time": "time t validtime target targettime verifyingtime date dates times year years",
     "lat": "lat latitude lats navlat xlat",
     "lon": "lon longitude long lons navlon xlong",

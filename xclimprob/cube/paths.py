@@ -5,7 +5,7 @@ from functools import partial
 
 import xarray as xr
 
-from xclimprob.cube.time.calendars import month_numbers, months_of, years_of
+from xclimprob.cube.time.periods import months_of, periods_of
 from xclimprob.errors import InputError
 
 Operation = Callable[..., xr.DataArray]
@@ -40,10 +40,10 @@ def _seasons(
     sample: xr.DataArray, record: xr.DataArray, operation: Operation
 ) -> tuple[xr.DataArray, xr.DataArray]:
     """A season that has begun keeps its observed months."""
-    last = month_numbers(record["time"])[-1]
+    last = periods_of(record)[-1]
     begun = record.isel(time=slice(-11, None)).expand_dims(member=sample.sizes["member"])
     seasons = operation(_joined(begun, sample).transpose(*sample.dims))
-    unfinished = month_numbers(seasons["time"]) + months_of(seasons) - 1 > last
+    unfinished = periods_of(seasons).months_after(last) + months_of(seasons) > 1
     if not unfinished.any():
         raise InputError("The paths end before that season does; forecast further ahead")
     try:
@@ -58,7 +58,7 @@ def _anomalies(
 ) -> tuple[xr.DataArray, xr.DataArray]:
     """The baseline is the record unless stated. Its forecast years count with the paths' mean."""
     if isinstance(operation, partial) and operation.keywords.get("baseline") is None:
-        years = years_of(record["time"])
+        years = periods_of(record).years
         operation = partial(operation, baseline=(years[0], years[-1]))
     future = sample if "time" in sample.dims else sample.expand_dims("time")
     mean, size = future.mean("member", skipna=False), record.sizes["time"]

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.names import find_roles, plain
-from xclimprob.cube.time.dates import apply_bounds
+from xclimprob.cube.time.bounds import with_bounds
 from xclimprob.cube.time.targets import arrange
 from xclimprob.cube.time.timing import settled, timing_of
 from xclimprob.engine.tiny_chunks import without_crumbs
@@ -78,7 +78,7 @@ def pick_variable(obj: xr.DataArray | xr.Dataset, variable: Hashable | None = No
         raise InputError(f"There is no variable {variable!r}; choose variable= from {names}")
     chosen = names[0] if variable is None else variable
     labels = [name for name in obj.data_vars if name != chosen and _is_label(obj, name)]
-    return apply_bounds((obj.set_coords(labels) if labels else obj)[chosen], obj)
+    return with_bounds((obj.set_coords(labels) if labels else obj)[chosen], obj)
 
 
 def data_variables(dataset: xr.Dataset) -> list[Hashable]:

@@ -104,15 +104,14 @@ def category_names(edge_count: int, levels: Sequence[float]) -> list[str]:
 
 def _matched_record(obs: Any, forecast: xr.Dataset) -> xr.DataArray:
     """Observations of the forecast's seasons and places, even if it lies wholly beyond them."""
-    from xclimprob.cube.time.calendars import is_years, month_numbers, month_starts, years_of
     from xclimprob.cube.time.matching import match_observations, observed_record
+    from xclimprob.cube.time.periods import periods_of
 
     record, targets = observed_record(obs), main_variable(forecast)
     if "time" in targets.coords and targets["time"].size:
-        years = np.unique(years_of(record["time"]))
-        months = np.unique(month_numbers(targets["time"]) % 12)
-        every = month_starts((12 * years[:, None] + months).ravel())
-        time = years if is_years(targets["time"].values) else every
+        periods = periods_of(targets)
+        periods.require_seasons("an observed climatology")
+        time = periods.in_every(np.unique(periods_of(record).years)).time
         length = {"months": int(targets["months"].max())} if "months" in targets.coords else {}
         targets = xr.DataArray(np.zeros(time.size), {"time": time, **length}, ["time"])
     record = match_observations(record, targets)

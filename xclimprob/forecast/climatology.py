@@ -39,7 +39,7 @@ def fitted_climatology(forecast: xr.Dataset, baseline: tuple[int, int] | None = 
 
 def _refit(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> xr.Dataset:
     folds = folds_of(forecast, baseline)
-    years = folds.training_times // 12
+    years = folds.training_times.years
     if baseline and len({y for y in years if baseline[0] <= y <= baseline[1]}) <= FEWEST_YEARS:
         raise InputError(
             f"The baseline {baseline[0]}–{baseline[1]} holds too few observed years. Choose at "

@@ -68,8 +68,8 @@ def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period
     if not has_folds(forecast):
         return record_edges(observed_record(forecast), forecast["time"], levels, baseline)
     folds = folds_of(forecast, baseline)
-    years = folds.training_times // 12
-    if baseline is not None and not ((years >= baseline[0]) & (years <= baseline[1])).any():
+    years = folds.training_times.years
+    if baseline is not None and not folds.training_times.in_years(baseline).any():
         raise InputError(
             f"The baseline {baseline[0]}–{baseline[1]} holds no observed year; choose one within "
             f"{years.min()}–{years.max()}"
@@ -82,21 +82,20 @@ def record_edges(
     record: xr.DataArray, time: xr.DataArray, levels: Sequence[float], baseline: Period | None
 ) -> Edges:
     """Hazen quantiles of a record's other years in the same calendar month, members pooled."""
-    from xclimprob.cube.time.calendars import month_numbers
+    from xclimprob.cube.time.periods import periods_of
 
     if "time" not in record.dims:
         raise InputError(
             "Categories need other years to compare with, and this has no 'time' dimension; "
             "compute the probabilities first and select the time afterwards"
         )
-    target, pool = month_numbers(time).reshape(-1, 1), month_numbers(record["time"])
-    usable = (pool % 12 == target % 12) & (pool != target)
-    if baseline is not None:
-        usable &= (pool // 12 >= baseline[0]) & (pool // 12 <= baseline[1])
+    target, pool = periods_of(time)[:, None], periods_of(record)
+    usable = (pool.calendar_months == target.calendar_months) & (pool.years != target.years)
+    usable &= pool.in_years(baseline)
     if not usable.any():
         raise InputError(
-            f"No other year can serve as climatology: the record spans {pool.min() // 12}–"
-            f"{pool.max() // 12} and the baseline is {baseline or 'all of it'}; give a longer one"
+            f"No other year can serve as climatology: the record spans {pool.years.min()}–"
+            f"{pool.years.max()} and the baseline is {baseline or 'all of it'}; give a longer one"
         )
     if "member" not in record.dims:
         record = record.drop_vars("member", errors="ignore").expand_dims("member")

@@ -39,7 +39,7 @@ class Source:
 
     @property
     def season(self) -> int:
-        return self.timeline.first % 12 // self.timeline.step
+        return self.timeline.phase
 
     def stacked(self, inputs: Inputs) -> xr.DataArray:
         """The network's covariates, along ``covariate`` and ``span``."""
@@ -125,9 +125,8 @@ def auxiliary_sources(
     """Each auxiliary record, cut off where the main one ends."""
     records = [auxiliary] if isinstance(auxiliary, xr.DataArray | xr.Dataset) else auxiliary or []
     sources, step = [], main.timeline.step
-    last = int(main.timeline.months(0, main.timeline.size)[-1])
     for panel in map(panel_of, records):
-        size = (last - panel.timeline.first) // step + 1
+        size = main.timeline.steps_after(panel.timeline) + main.timeline.size
         if panel.timeline.step != step or size < 2:
             raise InputError(
                 f"Auxiliary series must have a value every {step} month(s), as the record does, "

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.climatology import fitted_climatology
@@ -84,11 +84,11 @@ def _climatology(whole: xr.Dataset, baseline: Period | None) -> Distribution | N
         return distribution_of(fitted_climatology(labels.latest(whole), baseline))
     if whole.attrs.get("method") == "raw" and whole.sizes.get("time", 0) > 3:
         earlier = whole["sample"].sortby("time")
-        months = month_numbers(earlier["time"])
-        usable = months[:-1] % 12 == months[-1] % 12
-        if baseline is not None:
-            usable &= (months[:-1] // 12 >= baseline[0]) & (months[:-1] // 12 <= baseline[1])
-        earlier = earlier.isel(time=np.flatnonzero(usable))
+        periods = periods_of(earlier)
+        usable = (periods.calendar_months == periods.calendar_months[-1]) & periods.in_years(
+            baseline
+        )
+        earlier = earlier.isel(time=np.flatnonzero(usable[:-1]))
         pooled = earlier.rename(member="run").stack(member=("run", "time"), create_index=False)
         return distribution_of(pooled.to_dataset(name="sample")) if pooled.sizes["member"] else None
     return None

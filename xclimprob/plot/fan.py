@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from xclimprob.cube.roles import as_cube
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import Periods, periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe, observed_record
@@ -76,10 +76,11 @@ def _record(forecast: xr.Dataset, obs: xr.DataArray | None, dim: str) -> xr.Data
 
 def _around(record: xr.DataArray, time: xr.DataArray, verifying: bool) -> xr.DataArray:
     """As much of a long record as gives the fan its context without dwarfing it."""
-    shown, recorded = month_numbers(time), month_numbers(record["time"])
-    keep = recorded >= shown.min() - max((0 if verifying else 8) * np.ptp(shown), 24)
-    if np.unique(shown % 12).size == 1 and np.isin(shown[0] % 12, recorded % 12):
-        keep &= recorded % 12 == shown[0] % 12
+    shown, recorded = Periods(np.atleast_1d(time.values)), periods_of(record)
+    reach = max((0 if verifying else 8) * np.ptp(shown.decimal_years), 2)
+    keep = recorded.decimal_years >= shown.decimal_years.min() - reach - 1e-6
+    if shown.one_a_year and shown.in_seasons_of(recorded).all():
+        keep &= recorded.in_seasons_of(shown)
     return record.isel(time=keep)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.quantities import is_rainfall
-from xclimprob.cube.time.calendars import month_numbers, season_label, years_of
+from xclimprob.cube.time.periods import Periods, periods_of, season_label
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import main_variable
@@ -37,8 +37,9 @@ def latest(obj: Labelled) -> Any:
     if obj.sizes.get("lead", 0) > 1:
         known, leads = values.isel(time=last).notnull(), obj["lead"].values
         shortest = leads[known.any(set(known.dims) - {"lead"}).values].min(initial=leads.max())
-        months = month_numbers(obj["time"])
-        at_lead, at_time = np.nonzero((months[last] - shortest + leads)[:, None] == months)
+        periods = periods_of(obj)
+        later = periods.months_after(periods[last])
+        at_lead, at_time = np.nonzero((leads - shortest)[:, None] == later)
         if at_lead.size > 1:
             chosen = obj.isel(lead=xr.Variable("lead", at_lead), time=xr.Variable("lead", at_time))
             return chosen.assign_coords(lead=leads[at_lead])
@@ -87,7 +88,7 @@ def period_label(obj: Labelled) -> str:
     if time.size == 0:
         return ""
     if time.size > 1:
-        return f"{season_label(obj)} {span(years_of(time))}".strip()
+        return f"{season_label(obj)} {span(Periods(np.asarray(time)).years)}".strip()
     if time.dtype.kind in "MO" and "months" not in obj.coords:
         return str(time.dt.strftime("%d %b %Y").item()).lstrip("0")
     return season_label(obj)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
 
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import Periods
 from xclimprob.errors import InputError
 from xclimprob.plot.labels import Labelled, is_wet, slices
 
@@ -104,7 +104,7 @@ def category_colours(obj: Labelled) -> dict[str, str]:
 
 def time_axis(time: xr.DataArray) -> np.ndarray:
     """Values that matplotlib can place: other calendars become fractional years."""
-    return month_numbers(time) / 12 if time.dtype.kind == "O" else time.values
+    return Periods(time.values).decimal_years if time.dtype.kind == "O" else time.values
 
 
 def space_ticks(ax: Any, x: np.ndarray) -> None:

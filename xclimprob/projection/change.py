@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.roles import as_cube
-from xclimprob.cube.time.calendars import months_of, season_label
+from xclimprob.cube.time.periods import months_of, season_label
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe

@@ -8,8 +8,8 @@ import xarray as xr
 
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import months_of
 from xclimprob.cube.time.matching import match_observations
+from xclimprob.cube.time.periods import months_of
 from xclimprob.errors import InputError
 from xclimprob.projection.change import change
 from xclimprob.projection.climwip_fit import ROWS, Recipe, fit_weights

@@ -8,8 +8,8 @@ import xarray as xr
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import season_label
 from xclimprob.cube.time.matching import match_observations
+from xclimprob.cube.time.periods import season_label
 from xclimprob.engine.apply import working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe

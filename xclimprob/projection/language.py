@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.roles import as_cube
-from xclimprob.cube.time.calendars import season_label
+from xclimprob.cube.time.periods import season_label
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import as_forecast, distribution_of

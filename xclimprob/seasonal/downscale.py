@@ -10,6 +10,7 @@ from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.time.folds import validation_name
 from xclimprob.cube.time.matching import in_observed_season, match_observations
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast, new_forecast
 from xclimprob.seasonal.flags import checked_flags
@@ -56,8 +57,13 @@ def regress_downscale(
     else:
         rain = "declared" if rainfall else "no"
     positive = same_quantity(cube, obs) if same_variable is None else same_variable
+    if "time" in cube.coords:
+        periods_of(cube).require_seasons("a fit")
     training = observed_part(match_observations(obs, cube), cube, validation, rain)
     training.attrs.update(settings, slope="positive" if positive and not predictors else "free")
+
+    if "model_season" in cube.attrs:
+        training.attrs["model_season"] = cube.attrs["model_season"]
 
     each = (
         cube

@@ -8,15 +8,7 @@ import xarray as xr
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import require_role
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import (
-    is_years,
-    month_numbers,
-    month_starts,
-    months_of,
-    parse_season,
-    season_name,
-    years_of,
-)
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.seasonal.training import at_times, ensemble_mean
 
@@ -64,25 +56,25 @@ def as_index(predictor: xr.DataArray, obs: xr.DataArray) -> xr.DataArray:
 
 def as_predictor(record: xr.DataArray, season: str) -> xr.DataArray:
     """Relabel one value a year as the predictor of the next such season that starts after it."""
-    first, length = parse_season(season)
     if "time" in record.coords and "time" not in record.dims:
         record = record.expand_dims("time")
     require_role(record, "time", "The predictors")
     if record.sizes.get("lead") == 1:
         record = record.squeeze("lead")
-    times = month_numbers(record["time"])
-    if is_years(record["time"]) or np.unique(times % 12).size != 1:
+    own = periods_of(record)
+    if own.by_year or not own.one_a_year:
         raise InputError(
             "A predictor needs one dated value a year. Take its month or season first, as in "
             '.prob.season("Apr"); values labelled by integer years can be used as they are.'
         )
     if "lead" in record.dims:
         raise InputError("A predictor has one lead; select it first, as in .sel(lead=1).")
-    known = times + (months_of(record) or 1)
-    lead = int((first - known[0]) % 12)
+    known = own.shifted(own.months or 1)
+    target = known.next_season(season)
+    lead = int(target.months_after(known)[0])
     # A model's forecast was known when it started; an observation, once its months had ended.
-    notice = int((known[0] - times[0]) + record["lead"]) if "lead" in record.coords else 0
-    labels = {"time": month_starts(known + lead), "months": length, "lead": lead + notice}
+    notice = int((own.months or 1) + record["lead"]) if "lead" in record.coords else 0
+    labels = {"time": target.time, "months": target.months, "lead": lead + notice}
     return record.assign_coords(labels).assign_attrs({_EARLIER: season})
 
 
@@ -90,17 +82,17 @@ def matched_predictor(further: xr.DataArray, cube: xr.DataArray) -> xr.DataArray
     """A further predictor's ensemble mean, at the cube's times, leads and models."""
     require_role(further, "time", "The predictors")
     mine, wanted = further["time"].values, cube["time"].values
-    if is_years(mine) != is_years(wanted):
-        dated = cube if is_years(mine) else further
-        first, length = month_numbers(dated["time"]) % 12, months_of(dated) or 1
-        if (first == first[0]).all() and first[0] + length > 12:
-            name = season_name(first[0], length)
+    own, targets = periods_of(further), periods_of(cube)
+    if own.by_year != targets.by_year:
+        dated = targets if own.by_year else own
+        if dated.one_a_year and dated.spans_new_year:
+            name = dated.season
             raise InputError(
                 f"{name} spans New Year, so a predictor's bare years are ambiguous. Label them "
                 f"with .prob.season({name!r}, year='first'), or year='last'."
             )
-        mine, wanted = years_of(mine), years_of(wanted)
-    lengths = {months_of(further), months_of(cube)} - {None}
+        mine, wanted = own.years, targets.years
+    lengths = {own.months, targets.months} - {None}
     if len(lengths) > 1 or np.unique(mine).size < mine.size or not np.isin(mine, wanted).any():
         raise InputError(
             f"The predictor {further.name!r} is not labelled with the forecast's targets. Take its "

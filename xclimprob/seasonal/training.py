@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.missing import fills_of
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import FORWARD, Folds, folds_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.aligned import extended
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.graph import Chunks, halved_to_fit, rechunked
@@ -37,8 +37,7 @@ def observed_part(
     record: xr.DataArray, cube: xr.DataArray, validation: str, rainfall: str
 ) -> xr.Dataset:
     """All that a forecast holds of the observations: the record and each fold's climatology."""
-    targets = month_numbers(cube["time"])
-    in_season = np.isin(month_numbers(record["time"]) % 12, targets % 12)
+    in_season = periods_of(record).in_seasons_of(periods_of(cube))
     record = record if in_season.all() else record.isel(time=in_season)
     if record.chunks is None:
         record = record.copy()  # so that editing the observations later cannot change the forecast
@@ -180,14 +179,14 @@ def _has_chunks(cube: xr.DataArray, chunks: Chunks) -> bool:
 
 def _require_enough_years(folds: Folds) -> None:
     mask = folds.mask
-    tested = np.isin(folds.times, folds.training_times)
+    tested = folds.times.among(folds.training_times)
     counts = mask[tested].sum(axis=1)
     if (
         counts.size
         and (np.max if folds.validation == FORWARD else np.median)(counts) >= FEWEST_YEARS
     ):
         return
-    years = np.unique(folds.times[tested] // 12)
+    years = np.unique(folds.times.years[tested])
     span = f" ({years[0]}–{years[-1]})" if len(years) else ""
     raise InputError(
         f"Too few years: the models and observations share {len(years)}{span}, and with "

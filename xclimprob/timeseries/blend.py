@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.panels import panel_of
 from xclimprob.cube.space.places import area_weights
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.time.timeline import LONGEST_HORIZON, Timeline, check_count
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
@@ -156,8 +156,7 @@ def _level_weights(score: str, levels: np.ndarray) -> xr.DataArray:
 
 def _usual_cutoffs(timeline: Timeline) -> list[str]:
     back = np.ceil(timeline.size / 3 * np.arange(1, _USUAL_CUTOFFS + 1) / _USUAL_CUTOFFS)
-    months = timeline.months(0, timeline.size)[-back.astype(int)] - 1
-    return [f"{month // 12:04}-{month % 12 + 1:02}" for month in months]
+    return [str(month)[:7] for month in timeline.periods[-back.astype(int)].shifted(-1).time]
 
 
 def _by_cutoff(arrays: list[xr.DataArray]) -> xr.DataArray:
@@ -224,8 +223,8 @@ def _nearby(by_step: xr.DataArray) -> xr.DataArray:
 
 
 def _recency(folds: list[Fold], timeline: Timeline, half_life: float | None) -> xr.DataArray:
-    targets = np.array([month_numbers(fold.observed["time"]) for fold in folds])
-    years = np.maximum(timeline.months(0, timeline.size)[-1] - targets, 0) / 12
+    targets = np.array([periods_of(fold.observed).decimal_years for fold in folds])
+    years = np.maximum(timeline.periods.decimal_years[-1] - targets, 0)
     return xr.DataArray(0.5 ** (years / (half_life or np.inf)), dims=("cutoff", "ahead"))
 
 

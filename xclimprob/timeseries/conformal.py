@@ -9,8 +9,8 @@ import xarray as xr
 from scipy.special import ndtri
 
 from xclimprob.cube.names import find_roles
-from xclimprob.cube.time.calendars import is_submonthly, is_years, month_numbers, seconds_of
 from xclimprob.cube.time.dates import decode_times
+from xclimprob.cube.time.periods import Periods, periods_of
 from xclimprob.cube.time.timeline import check_count
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
@@ -107,21 +107,21 @@ def _latest_known(
 
     Both count months, or seconds for daily data. ``given`` still has the user's own coordinates.
     """
-    time = forecast["time"].values
-    daily = is_submonthly(time)
+    targets = periods_of(forecast)
+    daily = targets.in_days
 
     def clock(name: Hashable) -> xr.DataArray:
-        dates = decode_times(forecast[name].variable)
-        if np.any(pd.isna(dates)) or (daily and is_years(dates)):
+        dates = Periods(decode_times(forecast[name].variable))
+        if np.any(pd.isna(dates.time)) or (daily and dates.by_year):
             raise InputError(f"{name!r} must have a date for every forecast; or pass delay=")
-        numbers = (seconds_of if daily else month_numbers)(dates.ravel())
-        return xr.DataArray(numbers.reshape(dates.shape), dims=forecast[name].dims)
+        numbers = (dates.seconds_after if daily else dates.months_after)(targets[0])
+        return xr.DataArray(numbers, dims=forecast[name].dims)
 
     now = clock("time")
     step = np.diff(now).min()
     if delay is not None:
         return now - check_count("delay", delay, 10**6) * step, now
-    length = step if daily else int(np.max(forecast.coords.get("months", 1 + 11 * is_years(time))))
+    length = step if daily else targets.months or 1 + 11 * targets.by_year
     if "origin" in forecast:
         # An origin between the targets' labels is a date of issue, and no record's last time.
         origin = clock("origin")

@@ -9,7 +9,7 @@ import xarray as xr
 from xclimprob.cube.roles import as_cube, data_variables
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.time.timeline import Timeline, on_timeline, target_months, timeline_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
@@ -83,14 +83,14 @@ def _align(
         # The mean over each target's own months; a target that lacks one of them is missing.
         cube = sum(cube.shift(time=-k) for k in range(1, count)) / count + cube / count
     elif own.step == 12:
-        own = replace(timeline, first=own.first // 12 * 12 + timeline.first % 12)
+        own = replace(own.in_month_of(timeline), in_years=timeline.in_years)
         cube = cube.assign_coords(time=own.labels(0, cube.sizes["time"]))
-    shared = np.isin(month_numbers(cube["time"]), timeline.months(0, timeline.size)).sum()
+    shared = periods_of(cube).among(timeline.periods).sum()
     if shared < FEWEST_DOF + 3:
-        first, last = (timeline.months(0, timeline.size)[at] // 12 for at in (0, -1))
+        first, last = timeline.periods.years[[0, -1]]
         raise InputError(f"it has {shared} times within the record, which runs {first} to {last}")
-    earlier = max((timeline.first - own.first) // timeline.step, 0)
-    longer = replace(timeline, first=timeline.first - earlier * timeline.step)
+    earlier = max(timeline.steps_after(own), 0)
+    longer = timeline.moved(-earlier)
     return regrid(on_timeline(cube, longer, earlier + timeline.size + horizon), record)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.time.calendars import month_starts
+from xclimprob.cube.time.periods import Periods
 from xclimprob.errors import InputError
 
 # Warming by 2100 beyond that of 2015, for a model of average sensitivity.
@@ -39,8 +39,9 @@ def cmip(
         shared = random.normal(size=(family.max() + 1, *more))[family]
         return sd * (0.8 * shared + 0.6 * random.normal(size=shared.shape))
 
-    months = np.arange(1850 * 12, 2101 * 12, 1 if monthly else 12)
-    time = xr.DataArray(months / 12, {"time": month_starts(months) if monthly else months // 12})
+    years = np.arange(1850, 2101)
+    periods = Periods.of_months(1850, range(1, 13)).in_every(years) if monthly else Periods(years)
+    time = xr.DataArray(periods.decimal_years, {"time": periods.time})
     rows, columns = shape or (1, 1)
     grid = {"lat": np.linspace(36, 60, rows), "lon": np.linspace(-10, 30, columns)}
     north, east = (xr.DataArray(np.linspace(-1, 1, len(x)), {d: x}) for d, x in grid.items())

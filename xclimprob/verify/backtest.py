@@ -8,7 +8,7 @@ import xarray as xr
 
 from xclimprob.cube.panels import Panel
 from xclimprob.cube.space.places import area_weights
-from xclimprob.cube.time.calendars import years_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import panel_bounds
@@ -141,7 +141,7 @@ def _sums(fold: Fold, level: float) -> xr.DataArray:
     terms["skipped"] = reference_error.notnull() & ~scored
     places = [dim for dim in observed.dims if dim not in ("time", "variable")]
     sums = xr.Dataset({k: v.astype(float).sum(places, skipna=False) for k, v in terms.items()})
-    year = years_of(observed["time"])
+    year = periods_of(observed).years
     sums = sums.drop_vars("time").rename(time="horizon").drop_attrs()
     return sums.to_dataarray("term").assign_coords(year=("horizon", np.asarray(year)))
 

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import years_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.kernels.compiler.jit import Array
@@ -63,7 +63,7 @@ def _bootstrap(
 ) -> xr.Dataset:
     if setup.request.keeps_time:
         raise InputError("The bootstrap resamples years, so dim must include 'time'")
-    years = years_of(setup.parts["forecast"]["time"])
+    years = periods_of(setup.parts["forecast"]).years
     plan = resample_years(
         years, draws=draws, block=block, level=level, seed=seed, usable=setup.verified
     )

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.time.folds import folds_of
+from xclimprob.cube.time.periods import Periods
 from xclimprob.engine.apply import In, Out, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import fit_climatology
@@ -30,11 +31,11 @@ def trend_of(truth: xr.Dataset) -> xr.Dataset:
     rainfall = truth.attrs.get("rainfall", "declared") if "power" in truth else "no"
     climate, dtype = fit_climatology(record, folds, rainfall), working_dtype(record)
 
-    def years(months: np.ndarray, dim: str) -> In:
-        elapsed = (months - folds.training_times[0]) / 12
+    def years(periods: Periods, dim: str) -> In:
+        elapsed = periods.decimal_years - folds.training_times.decimal_years[0]
         return In(xr.DataArray(elapsed[None], dims=("predictor", dim)), ["predictor", dim], dtype)
 
-    no_noise = years(np.full_like(folds.times, folds.training_times[0]), "time")
+    no_noise = years(folds.training_times[[0] * len(folds.times)], "time")
     unused = xr.DataArray(np.zeros(len(folds.times)), dims="time")
     inputs = [
         years(folds.times, "time"),

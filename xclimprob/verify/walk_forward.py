@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.panels import Panel, panel_of
 from xclimprob.cube.roles import as_cube, data_variables, name_roles
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import Periods, periods_of
 from xclimprob.cube.time.timeline import LONGEST_HORIZON, check_count, on_timeline, target_months
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
@@ -57,7 +56,7 @@ def walk_forward(
     for size in training_sizes(cutoffs, panel) + [panel.timeline.size] * to_end:
         known = {name: cube.isel(time=slice(size)) for name, cube in panel.cubes.items()}
         past = Panel(known, replace(panel.timeline, size=size), panel.several)
-        after = replace(panel.timeline, first=int(panel.timeline.months(size, size + 1)[0]))
+        after = panel.timeline.moved(size)
         observed = on_timeline(record.isel(time=slice(size - 1, size + horizon)), after, horizon)
         answer = forecaster(_as_given(past, others, data), horizon)
         yield Fold(past, _on_targets(answer, observed, _time_name(past, data)), observed)
@@ -81,32 +80,19 @@ def training_sizes(cutoffs: Any, panel: Panel) -> list[int]:
     """How many steps have ended by each cutoff: a year (all of it), or a date (its month)."""
     listed = list(cutoffs) if isinstance(cutoffs, Iterator | set) else cutoffs
     timeline = panel.timeline
-    months = timeline.months(0, timeline.size)
     length = target_months(panel.first, timeline) or (12 if timeline.in_years else 1)
     sizes = set()
     for cutoff in np.ravel(listed):
-        size = int(np.searchsorted(months + length - 1, _last_month(cutoff), side="right"))
+        size = timeline.ended_by(cutoff, length)
         if not 2 <= size < timeline.size:
             raise InputError(
                 f"The cutoff {cutoff} leaves nothing to {'train on' if size < 2 else 'verify'}; "
-                f"the record runs from {months[0] // 12} to {months[-1] // 12}"
+                f"the record runs from {timeline.periods.span}"
             )
         sizes.add(size)
     if not sizes:
         raise InputError("Give at least one cutoff, such as cutoffs=[2005, 2010]")
     return sorted(sizes)
-
-
-def _last_month(cutoff: Any) -> int:
-    try:
-        if str(cutoff).strip().removesuffix(".0").isdigit():
-            return int(float(cutoff)) * 12 + 11
-        date = cutoff if hasattr(cutoff, "month") else pd.Timestamp(str(cutoff))
-        return int(date.year * 12 + date.month - 1)
-    except (TypeError, ValueError):
-        raise InputError(
-            f"The cutoff {cutoff!r} is neither a year nor a date like '2005-06'"
-        ) from None
 
 
 def _time_name(panel: Panel, data: Record) -> str:
@@ -186,9 +172,9 @@ def _positions(answer: Record, dim: str, observed: xr.DataArray, dated: bool) ->
     """Where the targets are: by their labels if it has dates or years, else in order."""
     horizon = observed.sizes["time"]
     if dated and dim in answer.coords:
-        offered = pd.Index(month_numbers(answer[dim]))
-        found = offered.get_indexer(month_numbers(observed["time"])) if offered.is_unique else [-1]
-        if min(found) >= 0:
+        offered = Periods(answer[dim].values)
+        found = periods_of(observed).positions_in(offered)
+        if min(found) >= 0 and np.unique(offered.decimal_years).size == len(offered):
             return slice(horizon) if np.array_equal(found, np.arange(horizon)) else found
     elif answer.sizes[dim] == horizon:
         return slice(None)

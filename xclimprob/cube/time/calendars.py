@@ -1,4 +1,4 @@
-"""Months, years and season names, whatever the calendar."""
+"""Month numbers, lengths and names of seasons, whatever the calendar."""
 
 import calendar
 import re
@@ -6,7 +6,7 @@ import unicodedata
 from typing import Any
 
 import numpy as np
-import xarray as xr
+import pandas as pd
 
 from xclimprob.errors import InputError
 
@@ -26,8 +26,8 @@ _MONTHS = {
     if name[:length] != "jui"
 }
 _EPOCH = 1970 * 12
-# Stamps closer together than this belong to daily, pentad or dekad data.
-_SHORTEST_MONTH = 27 * 86400
+# Stamps closer together than this many days belong to daily, pentad or dekad data.
+SHORTEST_MONTH = 27
 
 
 def month_numbers(time: Any) -> np.ndarray:
@@ -46,9 +46,11 @@ def month_numbers(time: Any) -> np.ndarray:
     return np.array(numbers, np.int64).reshape(values.shape)
 
 
-def years_of(time: Any) -> np.ndarray:
-    """The calendar year of each date."""
-    return month_numbers(time) // 12
+def date_part(time: np.ndarray, name: str) -> np.ndarray:
+    """The "day" or "hour" of each date."""
+    if time.dtype.kind == "M":
+        return np.reshape(getattr(pd.DatetimeIndex(time.ravel()), name), time.shape)
+    return np.reshape([getattr(date, name) for date in time.flat], time.shape)
 
 
 def month_starts(numbers: Any) -> np.ndarray:
@@ -79,9 +81,15 @@ def is_submonthly(time: Any) -> bool:
     values = np.asarray(time).ravel()
     if values.size < 2 or values.dtype.kind not in "MO":
         return False
-    gaps = np.diff(np.sort(seconds_of(values), kind="stable"))
-    gaps = gaps[gaps > 0]
-    return bool(2 * np.count_nonzero(gaps < _SHORTEST_MONTH) > gaps.size)
+    gaps = gaps_of(values)
+    four_weekly = gaps.size > 2 and gaps.max() < 29
+    return bool(four_weekly or 2 * np.count_nonzero(gaps < SHORTEST_MONTH) > gaps.size)
+
+
+def gaps_of(time: np.ndarray) -> np.ndarray:
+    """The days from each distinct date to the next."""
+    gaps = np.diff(np.sort(seconds_of(time[~pd.isna(time)]), kind="stable"))
+    return gaps[gaps > 0] / 86400
 
 
 def days_in(first: Any, months: int = 1, calendar_name: str = "standard") -> np.ndarray:
@@ -94,19 +102,6 @@ def days_in(first: Any, months: int = 1, calendar_name: str = "standard") -> np.
         lengths = np.array([calendar.monthrange(year, month)[1] for month in range(1, 13)])
         return lengths[(first[..., None] + np.arange(months)) % 12].sum(-1)
     return (seconds_of(month_starts(first + months)) - seconds_of(month_starts(first))) // 86400
-
-
-def months_of(obj: xr.DataArray | xr.Dataset) -> int | None:
-    """The length of the targets in months, if it is known."""
-    if "months" not in obj.coords:
-        return None
-    lengths = np.unique(obj.coords.variables["months"].values)
-    if lengths.size != 1:
-        raise InputError(
-            f"The targets differ in length (months = {lengths.tolist()}); "
-            "select one length at a time"
-        )
-    return int(lengths[0])
 
 
 def parse_season(season: str) -> tuple[int, int]:
@@ -139,33 +134,3 @@ def season_name(first: int, months: int | None) -> str:
     if months > 12:
         return f"{months} months from {season_name(first, 1)}"
     return "".join(_INITIALS[(first + offset) % 12] for offset in range(months))
-
-
-def season_label(obj: xr.DataArray | xr.Dataset) -> str:
-    """ "DJF 1990/91" for one time, "DJF" for one season of many years, otherwise empty.
-
-    Where the season is not known, one time gives its year.
-    """
-    if "time" not in obj.coords:
-        return ""
-    time = np.atleast_1d(obj["time"].values)
-    first = month_numbers(time)
-    if is_years(time) or "months" not in obj.coords:
-        return str(first[0] // 12) if time.size == 1 else ""
-    if np.unique(first % 12).size != 1 or np.unique(obj["months"]).size != 1:
-        return ""
-    months = months_of(obj) or 1
-    name = season_name(first[0], months)
-    if time.size > 1:
-        return name
-    year, last = first[0] // 12, (first[0] + months - 1) // 12
-    return f"{name} {year}" if year == last else f"{name} {year}/{last % 100:02d}"
-
-
-def span_of(time: Any) -> str:
-    """The first and last of some times, for messages."""
-    values = np.asarray(time)
-    if values.size == 0:
-        return "no times"
-    first, last = (str(end)[: None if is_years(values) else 7] for end in np.sort(values)[[0, -1]])
-    return first if first == last else f"{first} to {last}"

@@ -7,26 +7,36 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.time.calendars import month_numbers, month_starts, seconds_of
+from xclimprob.cube.time.calendars import date_part, month_named, month_numbers, month_starts
 from xclimprob.errors import InputError
 
-_MONTHS_SINCE = re.compile(r"\s*(month|year)s?\s+since\s+(\d+)(?:-(\d+))?(?:-(\d+))?", re.I)
+_MONTHS_SINCE = re.compile(r"\s*(month|year)s?\s+since\s+(\d+)(?:[-/](\d+))?(?:[-/](\d+))?", re.I)
+_NAMED_ORIGIN = re.compile(r"(?<=since )\s*(?:(\d\d?)[ -])?([^\W\d]{3,})\.?[ ,-]+(\d{4})", re.I)
+_BARE_UNITS = re.compile(r"\s*(month|mon|season|week|day|d|hour|hr|h|minute|second|s)s?\s*", re.I)
 _CALENDARS = {"360": "360_day", "365": "365_day", "366": "366_day"}
 _JULIAN_DAY_OF_1970 = 2440587.5
-_MEAN_MONTH = 365.2425 / 12 * 86400
 
 
 def months_since(time: xr.Variable) -> np.ndarray | None:
     """Fractional month numbers, if the axis counts months or years from a date."""
     if time.dtype.kind == "O" and _MONTHS_SINCE.match(str(time.encoding.get("units"))):
-        days = np.array([date.day - 1 for date in time.values.flat]).reshape(time.shape)
-        return month_numbers(time.values) + days / 30
-    match = _MONTHS_SINCE.match(str(time.attrs.get("units")))
+        return month_numbers(time.values) + (date_part(time.values, "day") - 1) / 30
+    match = _MONTHS_SINCE.match(_units(time))
     if match is None or time.dtype.kind not in "fiu":
         return None
     unit, year, month, day = match.groups()
     origin = int(year) * 12 + int(month or 1) - 1 + (int(day or 1) - 1) / 31
     return origin + _finite(time.values).astype(float) * (12 if unit.lower() == "year" else 1)
+
+
+def _units(time: xr.Variable) -> str:
+    """With an origin such as Ferret's 15-JAN-1901, or "Jan 1899", spelt as CF has it."""
+
+    def iso(match: re.Match[str]) -> str:
+        month = month_named(match[2])
+        return match[0] if month is None else f"{match[3]}-{month:02d}-{int(match[1] or 1):02d}"
+
+    return _NAMED_ORIGIN.sub(iso, str(time.attrs.get("units")))
 
 
 def decode_times(time: xr.Variable) -> np.ndarray:
@@ -40,6 +50,12 @@ def decode_times(time: xr.Variable) -> np.ndarray:
         if time.attrs.get("units") == "julian_day":
             seconds = (_finite(values).astype(float) - _JULIAN_DAY_OF_1970) * 86400
             return seconds.round().astype("datetime64[s]")
+        if _BARE_UNITS.fullmatch(units := _units(time)) and _finite(values).max(initial=0) < 1e5:
+            raise InputError(
+                f"The times count {units!r}, but not from when. If a variable holds the dates, "
+                "name it with roles={'time': name}; or set the units of the times to one like "
+                f"'{units} since 1951-01-01'"
+            )
         return _from_bare_numbers(_finite(values))
     if values.dtype.kind == "M" or not values.size or hasattr(values.flat[0], "calendar"):
         return values
@@ -74,8 +90,7 @@ def _from_cf(time: xr.Variable) -> np.ndarray:
     values = values.astype(np.promote_types(values.dtype, "i8"))
     name = str(time.attrs.get("calendar", "standard")).lower()
     # NCEP's "since 1-1-1" makes xarray warn.
-    units = re.sub(r"(?<=since )\d{1,3}(?=-\d)", lambda year: year[0].zfill(4), time.attrs["units"])
-    units = re.sub(r"\b\d\d?-[A-Za-z]{3}-\d{4}", _iso_date, units)  # Ferret's 15-JAN-1901.
+    units = re.sub(r"(?<=since )\d{1,3}(?=-\d)", lambda year: year[0].zfill(4), _units(time))
     encoded = xr.Variable(
         "time", values.ravel(), {"units": units, "calendar": _CALENDARS.get(name, name)}
     )
@@ -90,10 +105,6 @@ def _from_cf(time: xr.Variable) -> np.ndarray:
     )
 
 
-def _iso_date(match: re.Match[str]) -> str:
-    return str(pd.to_datetime(match[0], format="%d-%b-%Y", errors="coerce").date())
-
-
 def _from_bare_numbers(values: np.ndarray) -> np.ndarray:
     """Years, decimal years, YYYYMM or YYYYMMDD."""
     if values.size and values.min() >= 100001:
@@ -104,36 +115,12 @@ def _from_bare_numbers(values: np.ndarray) -> np.ndarray:
             raise InputError(
                 f"Times such as {digits.flat[0]} have no units; replace them with dates or years"
             )
-        return dates.to_numpy().reshape(values.shape)
+        # CDO's "day as %Y%m%d.%f" has the time of day after the point.
+        minutes = np.round(values % 1 * 1440 * (layout == "%Y%m%d")).astype("timedelta64[m]")
+        return dates.to_numpy().reshape(values.shape) + minutes
     if values.dtype.kind != "f":
         return values
     years = np.floor(values)
     if (years == values).all() or (values.size > 1 and np.diff(np.unique(values)).min() > 0.9):
         return years.astype(np.int64)
     return _from_months(values * 12 + 0.06)
-
-
-def apply_bounds(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
-    """Label periods by their first month, where CF bounds say what each stamp stands for."""
-    for name, stamps in array.coords.variables.items():
-        bounds = dataset.variables.get(stamps.attrs.get("bounds", stamps.encoding.get("bounds")))
-        dated = stamps.dtype.kind in "MO" or " since " in str(stamps.attrs.get("units"))
-        if bounds is None or not dated or bounds.shape != (*stamps.shape, 2) or not stamps.size:
-            continue
-        ends = xr.Variable(bounds.dims, bounds.values, {**stamps.attrs, **bounds.attrs})
-        if (period := whole_months(decode_times(ends))) is not None:
-            role = {key: stamps.attrs[key] for key in ("standard_name",) if key in stamps.attrs}
-            array = array.assign_coords({name: (stamps.dims, period[0], role)})
-            array = array if "months" in array.coords else array.assign_coords(months=period[1])
-    return array
-
-
-def whole_months(ends: np.ndarray) -> tuple[np.ndarray, int] | None:
-    """The first months and common length of periods, shaped ``(..., 2)``, if they have them."""
-    if ends.dtype.kind not in "MO":
-        return None
-    lengths = np.unique(np.round(np.diff(seconds_of(ends)) / _MEAN_MONTH))
-    days = np.array([date.day for date in pd.Index(ends.ravel())]).reshape(ends.shape)
-    if lengths.size != 1 or lengths[0] < 1 or ((days > 2) & (days < 28)).any():
-        return None
-    return month_starts(month_numbers(ends[..., 0]) + (days[..., 0] >= 28)), int(lengths[0])

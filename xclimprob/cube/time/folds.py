@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import Periods, periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.kernels.folds import Plan
@@ -28,18 +28,20 @@ def validation_name(cv: int | str) -> str:
 
 @dataclass(frozen=True)
 class Folds:
-    """The folds of a forecast. Times are month numbers, as from ``month_numbers``."""
+    """The folds of a forecast of months, seasons or years."""
 
-    times: np.ndarray
-    training_times: np.ndarray
+    times: Periods
+    training_times: Periods
     validation: str
-    months: int  # the target's length
     lead: xr.DataArray  # whole months, scalar or along ``lead``
-    hindcast_times: np.ndarray | None = None  # if given, only these years train
+    hindcast_times: Periods | None = None  # if given, only these years train
     baseline: tuple[int, int] | None = None  # likewise
 
+    def __post_init__(self) -> None:
+        self.times.require_seasons("a fit")
+
     def paired_with(self, hindcast_time: xr.DataArray) -> "Folds":
-        return replace(self, hindcast_times=month_numbers(hindcast_time))
+        return replace(self, hindcast_times=Periods(hindcast_time.values))
 
     @property
     def mask(self) -> np.ndarray:
@@ -56,7 +58,7 @@ class Folds:
             yield None, self._plans(0)
             return
         # The latest target that has ended by the forecast's start is this many years back.
-        gaps = np.maximum(-(-(np.atleast_1d(self.lead) + self.months) // 12), 1)
+        gaps = np.maximum(-(-(np.atleast_1d(self.lead) + (self.times.months or 1)) // 12), 1)
         for gap in np.unique(gaps):
             yield None if (gaps == gap).all() else np.flatnonzero(gaps == gap), self._plans(gap)
 
@@ -87,33 +89,26 @@ class Folds:
         ]
 
     def _plans(self, gap: int) -> tuple[Plan, ...]:
-        usable = np.ones(len(self.training_times), bool)
-        if self.hindcast_times is not None:
-            usable &= np.isin(self.training_times, self.hindcast_times)
-        if self.baseline is not None:
-            years = self.training_times // 12
-            usable &= (years >= self.baseline[0]) & (years <= self.baseline[1])
+        record = self.training_times
+        in_hindcasts = record.positions_in(self.hindcast_times or record)
+        usable = record.in_years(self.baseline) & (in_hindcasts >= 0)
+        seasons, observed = self.times.time_of_year, self.times.positions_in(record)
         plans = []
-        for month in np.unique(self.times % 12):
-            times = np.flatnonzero(self.times % 12 == month)
-            rows = np.flatnonzero(usable & (self.training_times % 12 == month))
-            rows = rows[np.argsort(self.training_times[rows])]
-            targets, trained = self.times[times], self.training_times[rows]
-            own = _positions(targets, self.training_times)
+        for season in np.unique(seasons):
+            times = np.flatnonzero(seasons == season)
+            rows = np.flatnonzero(usable & (record.time_of_year == season))
+            rows = rows[np.argsort(record.years[rows])]
+            targets, trained, own = self.times.years[times], record.years[rows], observed[times]
             if self.validation == FORWARD:
-                before = np.searchsorted(trained, targets - 12 * gap, "right")
+                before = np.searchsorted(trained, targets - gap, "right")
                 own, after = np.full_like(own, -1), np.full_like(own, len(rows))
             else:
-                # Targets longer than a year overlap their neighbours, which must go too.
-                reach = 12 * (int(self.validation) // 2 + (self.months - 1) // 12)
+                reach = int(self.validation) // 2
                 before = np.searchsorted(trained, targets - reach)
                 after = np.where(
                     own < 0, before, np.searchsorted(trained, targets + reach, "right")
                 )
-            hindcast = (
-                rows if self.hindcast_times is None else _positions(trained, self.hindcast_times)
-            )
-            plans.append(Plan(rows, hindcast, times, own, before, after))
+            plans.append(Plan(rows, in_hindcasts[rows], times, own, before, after))
         return tuple(plans)
 
 
@@ -130,10 +125,9 @@ def folds_of(forecast: xr.Dataset, baseline: tuple[int, int] | None = None) -> F
     if "time" not in forecast.coords:
         raise InputError("The forecast has lost its time coordinate; select without drop=True.")
     return Folds(
-        times=np.atleast_1d(month_numbers(forecast["time"])),
-        training_times=month_numbers(forecast["training_time"]),
+        times=periods_of(forecast),
+        training_times=periods_of(forecast, "training_time"),
         validation=validation,
-        months=int(np.max(forecast.coords.get("months", 1))),
         lead=forecast.coords.get("lead", xr.DataArray(0)),
         baseline=baseline,
     )
@@ -153,8 +147,3 @@ def along_time(function: Callable[[xr.Dataset], xr.Dataset], forecast: xr.Datase
         return function(forecast.assign(repeated) if repeated else forecast)
     timed = forecast.drop_vars(records).expand_dims("time")
     return function(timed.assign({n: a.drop_vars("time") for n, a in records.items()})).isel(time=0)
-
-
-def _positions(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
-    position = {value: index for index, value in enumerate(among.tolist())}
-    return np.array([position.get(value, -1) for value in wanted.tolist()], np.intp)

@@ -1,5 +1,7 @@
 """Pairing a cube's targets with the observations of the same months."""
 
+import warnings
+
 import numpy as np
 import xarray as xr
 
@@ -7,18 +9,16 @@ from xclimprob.cube.missing import without_fills
 from xclimprob.cube.roles import as_cube, require_role
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.calendars import (
-    is_submonthly,
     is_years,
     month_numbers,
     month_starts,
-    months_of,
     season_name,
     seconds_of,
-    span_of,
 )
+from xclimprob.cube.time.periods import Periods, months_of, periods_of
 from xclimprob.cube.time.seasons import aggregate
 from xclimprob.cube.time.timing import Timing, settled
-from xclimprob.errors import InputError
+from xclimprob.errors import DataWarning, InputError
 
 
 def match_observations(
@@ -35,17 +35,21 @@ def match_observations(
             f"There is no 'time' among {list(cube.dims)} to match the observations by. "
             "Rename the dimension, or pass roles={'time': name} to open_cube"
         )
-    targets = np.atleast_1d(cube["time"].values)
-    months = months_of(cube) or settled(Timing(("time",), (), targets)).months
-    matched = _relabelled(record, targets, months)
-    time = matched["time"].values
-    if time.dtype.kind == targets.dtype.kind == "M" and time.dtype != targets.dtype:
-        matched = matched.assign_coords(time=time.astype(targets.dtype))
-    if not np.isin(matched["time"].values, targets).any():
+    targets = periods_of(cube)
+    if targets.months is None:
+        targets = settled(Timing(("time",), (), targets.time, days=targets.days)).periods
+    matched = _relabelled(record, targets)
+    positions = periods_of(matched).positions_in(targets)
+    if not (positions >= 0).any():
         raise InputError(
-            f"No overlap in time: the forecasts cover {span_of(targets)} and the observations "
-            f"{span_of(record['time'])}. Add hindcasts or observations for the same years"
+            f"No overlap in time: the forecasts cover {targets.span} and the observations "
+            f"{periods_of(record).span}. Add hindcasts or observations for the same years"
         )
+    time, own = matched["time"].values, np.atleast_1d(cube["time"].values)
+    if time.dtype.kind == own.dtype.kind == "M":
+        labels = np.where(positions >= 0, own[positions], time.astype(own.dtype))
+        if labels.dtype != time.dtype or (labels != time).any():
+            matched = matched.assign_coords(time=labels)
     place = place_of(matched).dims
     return matched.transpose("time", *place, ...)
 
@@ -80,20 +84,22 @@ def _any_value(values: np.ndarray, axis: int) -> np.ndarray:
     return result
 
 
-def _relabelled(record: xr.DataArray, targets: np.ndarray, months: int | None) -> xr.DataArray:
-    time, length = record["time"].values, months_of(record)
+def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
+    observed = periods_of(record)
+    time, length, targets, months = observed.time, observed.months, wanted.time, wanted.months
     if is_years(time) and is_years(targets):
         return record
-    if is_submonthly(targets):
-        if not is_submonthly(time):
+    if wanted.in_days:
+        lengths = {observed.days, wanted.days} - {None}
+        if not observed.in_days or len(lengths) > 1:
             raise InputError(
-                "The forecasts are daily and the observations are not; "
-                "aggregate the forecasts first, as in .prob.season('JJA')"
+                "The forecasts are for days or weeks, and the observations for other periods; "
+                "bring both to one season first, as in .prob.season('JJA')"
             )
         return _by_day(record, targets)
     starts = np.unique(month_numbers(targets) % 12)
     several_a_year = np.unique(month_numbers(time) % 12).size > 1
-    if is_submonthly(time) or (length == 1 and several_a_year):
+    if observed.in_days or (length == 1 and several_a_year):
         if months is None or is_years(targets):
             raise InputError(
                 "The observations are monthly or daily, but the forecasts do not say which months "
@@ -111,6 +117,13 @@ def _relabelled(record: xr.DataArray, targets: np.ndarray, months: int | None) -
         _require_one_calendar_year(starts, months, "forecasts", "observations")
         return _with_times(record, month_numbers(time) + starts[0], months)
     positions, firsts = _same_seasons(month_numbers(time), length, starts, months)
+    if None not in (length, months) and length != months:
+        warnings.warn(
+            f"The forecasts are for {wanted.season}, and the observations that they are paired "
+            f"with for {observed[positions].season}",
+            DataWarning,
+            stacklevel=2,
+        )
     if positions.size < time.size:
         record = record.isel(time=positions)
     return _with_times(record, firsts, months)
@@ -195,7 +208,8 @@ def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr
     """The cube as a predictor of the observed season, and labelled as that.
 
     Monthly or daily models are aggregated to seasonal observations. Models that average a
-    longer or shorter window take the observations' dates, since those are what is forecast.
+    longer or shorter window take the observations' dates, since those are what is forecast, and
+    keep the name of their own in the attribute ``model_season``.
     """
     record = as_cube(obs)
     if "time" not in cube.dims or "time" not in record.dims:
@@ -204,7 +218,7 @@ def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr
     if length is None or is_years(time) or is_years(cube["time"]) or length == months:
         return cube
     starts, numbers = np.unique(month_numbers(time) % 12), month_numbers(cube["time"])
-    if is_submonthly(cube["time"]) or (months == 1 and np.unique(numbers % 12).size > 1):
+    if periods_of(cube).in_days or (months == 1 and np.unique(numbers % 12).size > 1):
         return aggregate(cube, starts, length)
     if length == 1 and starts.size > 1:
         return cube
@@ -212,5 +226,6 @@ def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr
     shifts = np.unique(firsts - numbers[positions])
     if shifts.size > 1:
         return cube
-    cube = _with_times(cube.isel(time=positions), firsts, length)
+    own = {} if months is None else {"model_season": season_name(numbers[positions[0]], months)}
+    cube = _with_times(cube.isel(time=positions), firsts, length).assign_attrs(own)
     return cube.assign_coords(lead=cube["lead"] + shifts[0]) if "lead" in cube.coords else cube

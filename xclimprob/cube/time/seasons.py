@@ -12,16 +12,14 @@ from xclimprob.cube.roles import require_role
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.calendars import (
     days_in,
-    is_submonthly,
+    gaps_of,
     is_years,
     month_numbers,
     month_starts,
-    months_of,
     parse_season,
     season_name,
-    seconds_of,
-    span_of,
 )
+from xclimprob.cube.time.periods import Periods, months_of, periods_of
 from xclimprob.cube.time.starts import reached_leads
 from xclimprob.cube.units import rate_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
@@ -45,11 +43,32 @@ def season(
     if isinstance(name, int | np.integer):
         if not 1 <= name <= 12:
             raise InputError(f"A season has 1 to 12 months, not {name}")
+        if (held := periods_of(cube)).by_year or not (held.in_days or held.months == 1):
+            raise InputError(
+                "Running seasons are made from monthly or daily values. If each of these is one "
+                "month, say so with .assign_coords(months=1)"
+            )
         return aggregate(cube, np.arange(12), int(name), how)
     first, months = parse_season(name)
-    if is_submonthly(cube["time"]) or (months_of(cube) == 1 and not is_years(cube["time"])):
+    cube = _labelled_season(cube, first, months)
+    periods = periods_of(cube)
+    if periods.in_days or (periods.months == 1 and not periods.by_year):
         return aggregate(cube, np.array([first]), months, how)
     return _declared(cube, first, months, year)
+
+
+def _labelled_season(cube: xr.DataArray, first: int, months: int) -> xr.DataArray:
+    """Where a dimension lists seasons by name, only the one that is asked for."""
+    for dim in cube.indexes:
+        if str(dim).lower() in ("season", "seasons", "seas"):
+            found = [parse_season(label) == (first, months) for label in cube[dim].values]
+            if sum(found) != 1:
+                raise InputError(
+                    f"{dim!r} holds {cube[dim].values.tolist()}, and not "
+                    f"{season_name(first, months)} once; choose one of those"
+                )
+            return cube.isel({dim: found.index(True)}, drop=True)
+    return cube
 
 
 def _declared(cube: xr.DataArray, first: int, months: int, year: str | None) -> xr.DataArray:
@@ -103,18 +122,20 @@ def aggregate(
 
     A season with any step missing is NaN. Along ``lead``, a season follows one run.
     """
-    time = cube["time"].values
-    numbers = month_numbers(time)
-    days, complete = _step_days(time, numbers)
+    periods = periods_of(cube)
+    time, numbers = periods.time, month_numbers(periods.time)
+    days, complete = _step_days(periods, numbers)
     firsts = complete[np.isin(complete % 12, calendar_months)]
     firsts = firsts[np.isin(firsts[:, None] + np.arange(months), complete).all(1)]
     leads = _first_leads(cube, firsts, months)
     if not firsts.size or (leads is not None and not leads.size):
         raise InputError(
-            f"The data ({span_of(time)}) hold no complete "
+            f"The data ({periods.span}) hold no complete "
             f"{season_name(calendar_months[0], months)} season; use data that cover all its months"
         )
     factors, attrs = _step_weights(cube, numbers, days, how)
+    if attrs["cell_methods"] == "time: sum" and attrs.get("units") == cube.attrs.get("units"):
+        _require_whole_cover(periods, days)
     begin, end = np.searchsorted(numbers, firsts), np.searchsorted(numbers, firsts + months)
     steps = begin[:, None] + np.arange((end - begin).max())
     used = steps < end[:, None]
@@ -152,21 +173,31 @@ def _first_leads(cube: xr.DataArray, firsts: np.ndarray, months: int) -> np.ndar
     return reached_leads(cube, firsts, whole)
 
 
-def _step_days(time: np.ndarray, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _require_whole_cover(periods: Periods, days: np.ndarray) -> None:
+    """Amounts add up to a total only if each begins where the one before it ends."""
+    if periods.days is not None and days[0] <= 1 and not np.isclose(periods.days, days[0], 0.01):
+        raise InputError(
+            f"Each value is the amount of {24 * periods.days:g} h, and there is one every "
+            f"{24 * days[0]:g} h, so they do not add up to a total. Use values that cover every "
+            "hour once"
+        )
+
+
+def _step_days(periods: Periods, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The days that each step stands for, and the months that have all their steps."""
     present, which, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    lengths = days_in(present, 1, getattr(time[0], "calendar", "standard"))
-    if not is_submonthly(time):
+    lengths = days_in(present, 1, getattr(periods.time[0], "calendar", "standard"))
+    if not periods.in_days:
         return lengths[which].astype(float), present
-    step = np.median(np.diff(seconds_of(time))) / 86400
+    step = np.median(gaps_of(periods.time)) if len(periods) > 1 else 1.0
     if step <= 1:
         whole = counts == np.round(lengths / step)
         if not (numbers % 12 == 1).any() or counts[present % 12 == 1].max() * step < 28.5:
             # Records from which 29 February was removed throughout.
             whole |= (present % 12 == 1) & (counts == round(28 / step)) & (present.size > 48)
-        return np.full(time.size, step), present[whole]
+        return np.full(len(periods), step), present[whole]
     per_month = round(30 / step)
-    if per_month not in (2, 3, 6) or counts.max() != per_month:
+    if per_month not in (2, 3, 6) or counts.max() != per_month or (periods.days or step) < step / 2:
         raise InputError(
             f"Steps of {step:g} days do not fit into months; resample to days or months first"
         )

@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.starts import note_runs
-from xclimprob.cube.time.timing import Timing
+from xclimprob.cube.time.timing import ON_AXIS, Timing
 from xclimprob.errors import InputError
 
 
@@ -32,8 +32,18 @@ def targets_of(timing: Timing) -> Targets:
     source = np.full((times.size, max(leads.size, 1)), -1)
     source[rows, columns] = used
     if (lost := source[rows, columns] != used).any():
+        if timing.days is not None and timing.lead is not None:
+            raise overlapping_runs()
         raise repeated_times(times[np.unique(rows[lost])])
     return Targets(times, None if timing.lead is None else leads, source)
+
+
+def overlapping_runs() -> InputError:
+    """The error for runs in days or weeks that start more often than once a month."""
+    return InputError(
+        "These runs have steps of days or weeks, and start so often that they overlap within a "
+        "month, which is not supported. Select one start in each month"
+    )
 
 
 def repeated_times(times: np.ndarray) -> InputError:
@@ -53,7 +63,7 @@ def arrange(array: xr.DataArray, timing: Timing) -> xr.DataArray:
     )
     dims = ("time", "lead") if along_lead else ("time",) if timing.dims else ()
     coords = target_coords(timing, targets, dims)
-    replaced = [name for name in (*timing.names, "months") if name in array.coords]
+    replaced = [name for name in (*timing.names, "months", "days") if name in array.coords]
     if not timing.dims and timing.months is None:
         replaced = list(timing.names)
     in_order = np.array_equal(targets.source.ravel(), np.arange(timing.time.size))
@@ -86,7 +96,11 @@ def target_coords(
     if targets.lead is not None:
         coords["lead"] = along("lead", targets.lead)
     if timing.months is not None:
-        coords["months"] = xr.Variable((), timing.months)
+        coords["months"] = xr.Variable((), timing.months, encoding={ON_AXIS: 1})
+        coords["time"].encoding[ON_AXIS] = 1
+    if timing.days is not None:
+        # Along time, so that selecting keeps it and resampling drops it.
+        coords["days"] = along("time", np.full(targets.time.size, timing.days))
     if timing.start is not None:
         coords["start"] = along("time", timing.start.ravel()[targets.source[:, 0]])
     return coords

@@ -6,23 +6,36 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.names import find_roles, plain
+from xclimprob.cube.time.bounds import bound_names, bounded_periods, require_bounds
 from xclimprob.cube.time.calendars import (
+    gaps_of,
     is_submonthly,
     is_years,
     month_numbers,
     month_starts,
-    months_of,
     seconds_of,
 )
-from xclimprob.cube.time.dates import decode_times, months_since, whole_months
+from xclimprob.cube.time.dates import decode_times, months_since
+from xclimprob.cube.time.periods import Periods, days_of, months_of
 from xclimprob.errors import InputError
 
 # Copernicus counts the start month as 1.
 _COUNTED_FROM_ONE = ("forecastmonth", "leadtimemonth", "fcmonth")
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+_SECONDS |= {"pentad": 5 * 86400, "week": 7 * 86400}
+_UNITS = {unit + s: unit for unit in (*_SECONDS, "month", "season", "year") for s in ("", "s")}
+_UNITS |= {"s": "second", "h": "hour", "hr": "hour", "hrs": "hour", "d": "day", "mon": "month"}
+_UNITS |= {"yr": "year", "yrs": "year"}
+_LEAD_WORDS = re.compile(r"lead(time)?|forecast|fcst|^fc|^f(?=h)")
+# Leads without units count months only under these names, and only as far as seasonal runs go.
+_IN_MONTHS, _LONGEST_SEASONAL_LEAD = ("lead", "leads", "l", "leadtime"), 24
+_LONGEST_LEAD = 132  # months, as in decadal forecasts
+# Marks, in their encodings, a time axis and the length that was worked out for it.
+ON_AXIS = "xclimprob_axis"
 _IRI_AVERAGE = re.compile(r"Averaged over[^()]*?\bL\[([\d.]+) months?, ([\d.]+) months?\]")
 
 
@@ -32,6 +45,7 @@ class Timing:
 
     ``time``, ``lead`` and ``start`` are shaped like ``dims``; NaT marks a position not in use.
     ``names`` are the coordinates that this replaces. Only daily forecasts keep their ``start``.
+    The length is ``months`` or ``days``, as in `Periods`.
     """
 
     dims: tuple[Hashable, ...]
@@ -40,39 +54,79 @@ class Timing:
     lead: np.ndarray | None = None
     months: int | None = None
     start: np.ndarray | None = None
+    days: float | None = None
+
+    @property
+    def periods(self) -> Periods:
+        """The positions in use, flattened."""
+        return Periods(np.ravel(self.time)[pd.notna(np.ravel(self.time))], self.months, self.days)
 
 
 def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) -> Timing | None:
     """Read the targets off an array's coordinates; None if it has no times."""
     found = find_roles(array, ("start", "lead", "time"), roles)
-    names = tuple(dict.fromkeys(found.values()))
-    start, lead, time = (
-        array.coords.variables.get(found.get(r)) for r in ("start", "lead", "time")
-    )
-    months = months_of(array) if "months" in array.coords and not array["months"].ndim else None
+    coords = array.coords.variables
+    ends = [end for name in coords for end in bound_names(name) if end in coords]
+    names = (*dict.fromkeys(found.values()), *ends)
+    start, lead, time = (coords.get(found.get(role)) for role in ("start", "lead", "time"))
+    months = _stated_months(array, time)
     if lead is None and "lead" in found:
         raise InputError(
             f"The dimension {found['lead']!r} has no values. Give it the months from the start "
             f"to each target: .assign_coords({found['lead']}=[0, 1, ...])"
         )
-    if time is not None and {"Ti", "Tf"} <= set(array.coords):
-        # PyCPT stamps a season in its middle, and gives its ends beside that.
-        ends = [decode_times(array.coords.variables[name]) for name in ("Ti", "Tf")]
-        if (period := whole_months(np.stack(ends, -1))) is not None:
-            time, months, names = xr.Variable(time.dims, period[0]), period[1], (*names, "Ti", "Tf")
+    if lead is not None:
+        lead = _with_unit(lead, found["lead"])
     undated = start is None and time is not None and lead is not None
     if undated and _time_is_start(found, time, lead, roles or {}):
         start, time = time, None
-    if start is not None and time is not None and (found["time"] in array.dims or lead is None):
-        return _from_both_ends(start, time, names, months)
+    days, bounded = days_of(array), None
+    if time is not None:
+        # PyCPT stamps a season in its middle, and gives its ends beside that.
+        for pair in (("Ti", "Tf"), bound_names(found["time"])):
+            if bounded is None and set(pair) <= coords.keys():
+                bounded = bounded_periods(time, coords[pair[0]], coords[pair[1]], months)
+                names = (*names, *pair) if bounded else names
+        if bounded:
+            time, months, days = xr.Variable(time.dims, bounded.time), bounded.months, bounded.days
+        elif months is None and not ends:
+            require_bounds(time)
+    dated = found.get("time") in array.dims or lead is None or (bounded and months)
+    if start is not None and time is not None and dated:
+        return replace(_from_both_ends(start, time, names, months), days=days)
     if start is not None:
         lead = _averaged_lead(array, found["start"]) if lead is None else lead
-        return _from_start(start, lead, plain(found.get("lead", "L")), names, months)
+        return _from_start(start, lead, found.get("lead", "L"), names, months)
     if time is None:
         return None
     if lead is None and plain(found["time"]) in ("year", "years") and "month" in array.dims:
         return _from_year_and_month(time, array["month"].variable, names)
-    return _from_target(time, lead, plain(found.get("lead")), names, months)
+    if lead is None:
+        _require_no_hidden_lead(array, found["time"])
+    return replace(_from_target(time, lead, plain(found.get("lead")), names, months), days=days)
+
+
+def _stated_months(array: xr.DataArray, time: xr.Variable | None) -> int | None:
+    """``resample`` keeps ``months``, though the seasons or years that it makes are longer."""
+    stated = array.coords.variables.get("months")
+    if stated is None or stated.ndim:
+        return None
+    resampled = ON_AXIS in stated.encoding and time is not None and ON_AXIS not in time.encoding
+    return None if resampled and stated.values == 1 else months_of(array)
+
+
+def _require_no_hidden_lead(array: xr.DataArray, time: Hashable) -> None:
+    for dim in array.dims:
+        counted = array.coords.variables.get(dim)
+        if dim == time or array.sizes[dim] == 1 or array[time].dtype.kind in "iu":
+            continue
+        unit = _named_unit(plain(dim)) or (counted is not None and _stated_unit(counted))
+        if unit in (*_SECONDS, "month") or plain(dim) == "horizon":
+            raise InputError(
+                f"The dimension {dim!r} looks like a lead beside {time!r}. If it is one, pass "
+                f"roles={{'start': {time!r}, 'lead': {dim!r}}} to open_cube or .prob.as_cube, or "
+                f"'time' in place of 'start' if {time!r} holds the targets. If not, rename it"
+            )
 
 
 def _time_is_start(
@@ -83,7 +137,7 @@ def _time_is_start(
 ) -> bool:
     """Whether an axis called "time" beside a lead holds starts rather than targets."""
     standard = found["lead"] == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month"
-    if "time" in roles or standard or is_years(decode_times(time)):
+    if "time" in roles or standard or (is_years(decode_times(time)) and _unit(lead) != "year"):
         return False
     if plain(found["time"]) in ("validtime", "target", "targettime", "verifyingtime"):
         return False
@@ -99,13 +153,37 @@ def _time_is_start(
     )
 
 
-def _unit(lead: xr.Variable) -> str:
+def _with_unit(lead: xr.Variable, name: Hashable) -> xr.Variable:
+    """The lead with the plain name of its unit, if its attributes or its name give one."""
+    unit, spelt = _stated_unit(lead), str(lead.attrs.get("units", "")).strip()
+    if unit is None and spelt.lower() not in ("", "1", "none", "unitless"):
+        raise InputError(f"The leads along {name!r} are in {spelt!r}. {_state_the_unit(name)}")
+    lead = lead.to_base_variable().copy(deep=False)
+    lead.attrs["units"] = unit or _named_unit(plain(name)) or ""
+    return lead
+
+
+def _stated_unit(lead: xr.Variable) -> str | None:
     if lead.dtype.kind == "m":
         return "second"
     words = str(lead.attrs.get("units", "")).lower().split()
-    unit = words[0].rstrip("s") if words else ""
-    unit = {"h": "hour", "hr": "hour", "d": "day"}.get(unit, unit)
-    return unit if unit in (*_SECONDS, "year", "season") else "month"
+    return _UNITS.get(words[0]) if words else None
+
+
+def _named_unit(name: str) -> str | None:
+    return _UNITS.get(word) if len(word := _LEAD_WORDS.sub("", name)) > 2 else None
+
+
+def _state_the_unit(name: Hashable) -> str:
+    return (
+        "Say what they count with lead_units= in open_cube, or with "
+        f"data[{name!r}].attrs['units'] = ...: 'hours', 'days', 'pentads', 'weeks', 'months', "
+        "'seasons' or 'years'"
+    )
+
+
+def _unit(lead: xr.Variable) -> str:
+    return lead.attrs.get("units") or "month"
 
 
 def _averaged_lead(array: xr.DataArray, name: Hashable) -> xr.Variable:
@@ -128,9 +206,11 @@ def _whole_leads(lead: xr.Variable, name: str, months: int | None) -> tuple[np.n
     values = lead.values.astype(float)
     if name in _COUNTED_FROM_ONE:
         return values.astype(int) - 1, months or 1
-    if length := {"year": 12, "season": 3}.get(_unit(lead)):
+    if (length := {"year": 12, "season": 3}.get(_unit(lead))) and not (values % 1).any():
         return values.astype(int) * length, months or length
     width = float(lead.attrs.get("pointwidth", 0))
+    if length:
+        values, width = values * length, (width or 1) * length
     if not width and (values % 1 == 0.5).all():
         width = months if months and months % 2 else 1
     elif not width and name == "l" and lead.dtype.kind == "f" and lead.size == 1:
@@ -169,22 +249,27 @@ def _spread(
 def _from_start(
     start: xr.Variable,
     lead: xr.Variable,
-    lead_name: str,
+    name: Hashable,
     names: tuple[Hashable, ...],
     months: int | None,
 ) -> Timing:
-    dates = decode_times(start)
-    if is_years(dates):
+    dates, lead_name = decode_times(start), plain(name)
+    if lead.attrs.get("units") == "" and "pointwidth" not in lead.attrs:
+        far = lead.dtype.kind in "fiu" and lead.values.max() >= _LONGEST_SEASONAL_LEAD
+        if lead_name not in _IN_MONTHS or far or is_years(dates) or is_submonthly(dates):
+            raise InputError(f"The leads along {name!r} have no units. {_state_the_unit(name)}")
+    if is_years(dates) and _unit(lead) != "year":
         raise InputError(
-            "The starts are bare years, so the targets' months are unknown. Replace them with "
-            f"dates, or label the targets by year with roles={{'time': {names[0]!r}}}"
+            "The starts are bare years, so the targets' months are unknown. Replace them with the "
+            f"dates of the starts, as in .assign_coords({names[0]}=pd.to_datetime([...]))"
         )
     if _unit(lead) in _SECONDS:
         return _from_steps(start, dates, lead, names)
     leads, months = _whole_leads(lead, lead_name, months)
     first = nominal_starts(dates) if lead_name in _COUNTED_FROM_ONE else month_numbers(dates)
     dims, (first, leads) = _spread((start, first), (lead, leads))
-    return Timing(dims, names, month_starts(first + leads), leads, months)
+    time = (first + leads) // 12 if is_years(dates) else month_starts(first + leads)
+    return Timing(dims, names, time, leads, months)
 
 
 def nominal_starts(dates: np.ndarray) -> np.ndarray:
@@ -217,7 +302,8 @@ def _from_steps(
     first = month_numbers(valid)
     if gaps.size and gaps.min() >= 27:
         return Timing(dims, names, month_starts(first), first - nominal_starts(dates), 1)
-    return Timing(dims, names, valid, start=dates)
+    width = _SECONDS[_unit(step)] / 86400
+    return Timing(dims, names, valid, start=dates, days=width if width > 1 else None)
 
 
 def _from_both_ends(
@@ -227,7 +313,7 @@ def _from_both_ends(
     dims, (starts, times) = _spread((start, decode_times(start)), (time, targets.time))
     if is_years(times) or is_years(starts):
         return targets
-    if is_submonthly(targets.time):
+    if months is None and is_submonthly(targets.time):
         return Timing(dims, names, times, start=starts)
     leads = month_numbers(times) - month_numbers(starts)
     return Timing(dims, names, times, leads, targets.months)
@@ -262,7 +348,7 @@ def _from_target(
         return timing
     if _unit(lead) in _SECONDS:
         raise InputError("Leads in days need start dates; name them with roles={'start': ...}")
-    if lead_name == "lead" and lead.dtype.kind in "iu":
+    if lead_name == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month":
         leads, months = lead.values, timing.months
     else:
         leads, months = _whole_leads(lead, lead_name, timing.months)
@@ -271,23 +357,48 @@ def _from_target(
 
 
 def settled(timing: Timing) -> Timing:
-    """Move monthly and seasonal stamps to the first of the month, once all are known."""
-    time = timing.time
+    """Work out the periods' length, and label months by their first day, once all are known."""
+    time = np.asarray(timing.time)
     if time.dtype.kind not in "MO":
         return timing
-    used = ~np.isnat(time) if time.dtype.kind == "M" else np.ones(time.shape, bool)
-    if is_submonthly(time[used]):
-        if timing.start is None or _one_start_each(time[used], timing.start[used]):
-            return replace(timing, months=None)
+    used = np.asarray(pd.notna(time))
+    stamps = time[used]
+    if Periods(stamps, days=timing.days).in_days:
+        timing = replace(timing, months=None, days=timing.days or _usual_gap(stamps))
+        if timing.start is None or _one_start_each(stamps, timing.start[used]):
+            return timing
         # Runs that overlap are told apart by their lead.
         return replace(timing, lead=month_numbers(time) - nominal_starts(timing.start), start=None)
-    numbers = month_numbers(time[used])
+    if timing.months is None and timing.lead is None and np.unique(stamps).size == 1:
+        return timing  # One date could be a day, or the stamp of a month or a season.
+    numbers = _undrifted(stamps)
     firsts = month_starts(numbers)
-    if time.dtype.kind != "M" or (seconds_of(firsts) != seconds_of(time[used])).any():
+    if time.dtype.kind != "M" or (seconds_of(firsts) != seconds_of(stamps)).any():
         time = np.full(time.shape, "NaT", firsts.dtype)
         time[used] = firsts
+    lead = timing.lead
+    if lead is not None and lead.max() > _LONGEST_LEAD and not np.ptp(numbers - lead[used]):
+        lead = None  # A climate run, on which the Met Office's model writes its start too.
     monthly = (np.diff(np.unique(numbers)) == 1).any()
-    return replace(timing, time=time, months=timing.months or (1 if monthly else None), start=None)
+    months = timing.months or (1 if monthly else None)
+    return replace(timing, time=time, lead=lead, months=months, start=None)
+
+
+def _usual_gap(stamps: np.ndarray) -> float | None:
+    """None for dekads and the like, whose length varies."""
+    gaps = gaps_of(stamps)
+    usual = float(np.quantile(gaps, 0.5, method="lower"))
+    steps = gaps / usual
+    return usual if usual <= 1 or np.mean(abs(steps - steps.round()) < 0.01) > 0.99 else None
+
+
+def _undrifted(stamps: np.ndarray) -> np.ndarray:
+    """Month numbers. Even steps of 365, 360 or 30 days slide through the months of real years."""
+    numbers, gaps = month_numbers(stamps), gaps_of(stamps)
+    if gaps.size < 2 or np.ptp(gaps) > 0.1 or not (30 <= gaps[0] < 31 or 360 <= gaps[0] < 366):
+        return numbers
+    steps = np.unique(seconds_of(stamps), return_inverse=True)[1]
+    return numbers.min() + steps * (1 if gaps[0] < 31 else 12)
 
 
 def _one_start_each(time: np.ndarray, start: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.time.calendars import is_submonthly, is_years, month_numbers, month_starts
 from xclimprob.cube.time.targets import repeated_times
-from xclimprob.cube.time.timing import Timing, settled
+from xclimprob.cube.time.timing import ON_AXIS, Timing, settled
 from xclimprob.errors import InputError
 from xclimprob.io.open.pieces import Piece
 
@@ -48,7 +48,10 @@ def timeline_of(pieces: Sequence[Piece]) -> Timeline:
         leads, columns = np.unique(whole.lead, return_inverse=True)
         coords["lead"] = xr.Variable("lead", leads) if leads.size > 1 else xr.Variable((), leads[0])
     if whole.months is not None:
-        coords["months"] = xr.Variable((), whole.months)
+        coords["months"] = xr.Variable((), whole.months, encoding={ON_AXIS: 1})
+        coords["time"].encoding[ON_AXIS] = 1
+    if whole.days is not None:
+        coords["days"] = xr.Variable("time", np.full(times.size, whole.days))
     if whole.start is not None:
         coords["start"] = xr.Variable("time", whole.start[np.unique(rows, return_index=True)[1]])
     ends = np.cumsum([part.size for part in steps])[:-1]
@@ -84,7 +87,8 @@ def _joined(pieces: Sequence[Piece], timings: list[Timing], steps: list[np.ndarr
         _require_alike(pieces, [timing.lead is None for timing in timings], "states no lead")
     if all(timing.start is not None for timing in timings):
         start = flat([timing.start for timing in timings])
-    return settled(Timing(("step",), (), flat(_one_calendar(timings)), lead, months, start))
+    days = next((timing.days for timing in timings if timing.days), None)
+    return settled(Timing(("step",), (), flat(_one_calendar(timings)), lead, months, start, days))
 
 
 def _one_calendar(timings: list[Timing]) -> list[np.ndarray]:

@@ -14,8 +14,8 @@ import xarray as xr
 from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import months_of
 from xclimprob.cube.time.matching import in_observed_season
+from xclimprob.cube.time.periods import months_of
 from xclimprob.cube.time.starts import note_joined
 from xclimprob.cube.units import canonical
 from xclimprob.errors import DataWarning, InputError

@@ -78,7 +78,7 @@ def piece_of(
     temporal = () if timing is None else timing.dims
     if timing is not None:
         stale = [n for n, c in array.coords.variables.items() if set(c.dims) & set(temporal)]
-        array = array.drop_vars({*stale, *timing.names, "months"}, errors="ignore")
+        array = array.drop_vars({*stale, *timing.names, "months", "days"}, errors="ignore")
     elif "time" in find_roles(array, ("time",), temporal_roles(roles)):
         raise InputError("The time dimension has no dates or years; add them to the file")
     array, place = _name_place(array)

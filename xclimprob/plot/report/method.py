@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import years_of
 from xclimprob.cube.time.matching import match_observations
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.plot import labels
 from xclimprob.plot.report.page import Page
 from xclimprob.plot.report.verification import Verified
@@ -136,10 +136,10 @@ def add_method(
 
 def _record_years(forecast: xr.Dataset, verified: Verified) -> np.ndarray:
     if "training_time" in forecast.coords:
-        return years_of(forecast["training_time"])
+        return periods_of(forecast, "training_time").years
     if verified.obs is None or forecast.attrs.get("climatology") == "hindcast":
         return verified.years
-    return years_of(match_observations(verified.obs, main_of(forecast))["time"])
+    return periods_of(match_observations(verified.obs, main_of(forecast))).years
 
 
 def _validation(scheme: str) -> str:

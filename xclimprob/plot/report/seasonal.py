@@ -10,7 +10,7 @@ from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import months_of
+from xclimprob.cube.time.periods import months_of
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe, is_forecast

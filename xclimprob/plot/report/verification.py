@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import years_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.forecast.edges import has_folds
 from xclimprob.plot import diagrams, labels, style
 from xclimprob.plot.labels import number
@@ -53,7 +53,7 @@ class Verified:
         self.calibration = self._each(calibration, scores=checks, bins=diagrams.bins_for(forecast))
         dims = list(place_of(forecast).dims)
         self.yearly = skill(forecast, scores=["rpss"], dim=dims, **self._options)["rpss"].compute()
-        self.years = years_of(self.yearly.dropna("time")["time"])
+        self.years = periods_of(self.yearly.dropna("time")).years
         self.maps = self.rpss_maps = self.trend = None
         if has_folds(forecast):
             trend = trend_only(forecast, outlook.obs)
@@ -247,7 +247,7 @@ def _add_diagrams(page: Page, verified: Verified, position: int) -> None:
 
 
 def _plot_years(rpss: xr.DataArray, ax: Any) -> None:
-    by_year = rpss.to_series().groupby(years_of(rpss["time"])).mean().dropna()
+    by_year = rpss.to_series().groupby(periods_of(rpss).years).mean().dropna()
     ax.bar(by_year.index, by_year, color=np.where(by_year >= 0, "#5E3C99", "#E66101").tolist())
     ax.axhline(0, color=style.INK, linewidth=0.8)
     ax.locator_params(axis="x", integer=True)

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.roles import as_cube
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import Folds
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import tercile_probs
@@ -25,10 +25,10 @@ def standardised_models(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
             f'"pmme" on raw models needs their members and more than {FEWEST_YEARS} years of '
             "hindcasts. For ensemble means, call .prob.regress_downscale(obs) first."
         )
-    times = month_numbers(cube["time"])
+    times = periods_of(cube)
     mean, variance, count = member_statistics(cube)
     out = Out(mean.dtype, {"time": len(times)})
-    mu, sigma = Folds(times, times, "1", 1, xr.DataArray(0)).apply(
+    mu, sigma = Folds(times, times, "1", xr.DataArray(0)).apply(
         _standardise, [In(part, ["time"], float) for part in (mean, variance, count)], [out, out]
     )
     numbers = {

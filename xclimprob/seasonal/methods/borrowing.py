@@ -9,8 +9,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import FORWARD, folds_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.kernels.borrowing.cells import forecast_cells
@@ -123,16 +123,15 @@ def _problem(
 ) -> Problem:
     folds = folds_of(training).paired_with(training["hindcast_time"])
     ((_, plans),) = folds.by_lead()
-    position = {month: i for i, month in enumerate(month_numbers(training["hindcast_time"]))}
     north, east, area = (
         summary[name].isel(model=0, missing_dims="ignore").values if summary else np.empty(0)
         for name in POINTS
     )
     return Problem(
         plans=plans,
-        at=np.array([position.get(month, -1) for month in folds.times], np.intp),
-        months=folds.times,
-        training_months=folds.training_times,
+        at=folds.times.positions_in(periods_of(training, "hindcast_time")),
+        months=folds.times.months_after(folds.training_times[0]),
+        training_months=folds.training_times.months_after(folds.training_times[0]),
         together=prior is not None,
         points=(north, east, area),
         lattice=lattice_of((north, east, area), training.attrs["neighbourhood"]),

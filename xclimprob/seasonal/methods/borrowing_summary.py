@@ -12,8 +12,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import Place, area_weights, place_of
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import FORWARD
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.kernels.borrowing.fields import MODES, summarise_fields
 from xclimprob.kernels.borrowing.lattice import Lattice
@@ -55,8 +55,9 @@ def summarise(
         # An index is all in the local predictor already.
         field = xr.full_like(field, np.nan)
 
-    months, dtype = month_numbers(training["hindcast_time"]), working_dtype(hindcast, observed)
-    seen = _seen(observed, month_numbers(training["training_time"]), months)
+    hindcasts, dtype = periods_of(training, "hindcast_time"), working_dtype(hindcast, observed)
+    months = hindcasts.months_after(hindcasts[0])
+    seen = _seen(observed, periods_of(training, "training_time").months_after(hindcasts[0]), months)
     lattice = lattice_of(points, training.attrs["neighbourhood"])
     modes, regional = apply_kernel(
         summarise_fields,

@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import area_weights
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.seasonal.stored_predictors import area_of, field_names
@@ -19,10 +19,10 @@ def modes(forecast: xr.Dataset | xr.DataArray) -> xr.Dataset:
             'Modes belong to the result of regress_downscale with method "pcr" or "cca", before '
             "mme_combine."
         )
-    month = np.unique(month_numbers(forecast["time"]) % 12)
-    if month.size > 1:
+    targets = periods_of(forecast)
+    if not targets.one_a_year:
         raise InputError("Each season has its own modes; select the times of one season first.")
-    season = forecast.isel({_TIME: month_numbers(forecast[_TIME]) % 12 == month[0]})
+    season = forecast.isel({_TIME: periods_of(forecast, _TIME).in_seasons_of(targets)})
     season = season.drop_dims("time") if "time" in season.dims else season.drop_vars("time")
     record = season["training_observed"].rename(training_time=_TIME)
     record = at_times(record, _TIME, season[_TIME].values)

@@ -6,8 +6,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import area_weights, place_of
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import Folds, folds_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import STUDENT
@@ -44,8 +44,8 @@ def spelled_modes(modes: int | Sequence[int] | None, method: str) -> str:
 
 def fit(training: xr.Dataset) -> Variables:
     """One pass over the fields finds the weights of years; one over the places applies them."""
-    times = month_numbers(training["hindcast_time"])
-    seasons = [np.flatnonzero(times % 12 == month) for month in np.unique(times % 12)]
+    times = periods_of(training, "hindcast_time").time_of_year
+    seasons = [np.flatnonzero(times == season) for season in np.unique(times)]
     fields = [_distances(training[n], area_of(training, n), seasons) for n in field_names(training)]
     observed = _observed_distances(training, seasons)
 
@@ -87,7 +87,7 @@ def _observed_distances(training: xr.Dataset, seasons: list[Array]) -> xr.DataAr
 
 def _years(labelled: xr.Dataset | xr.DataArray) -> tuple[Array, Array]:
     """The hindcasts' calendar years, and each hindcast time's position among them."""
-    return np.unique(month_numbers(labelled["hindcast_time"]) // 12, return_inverse=True)
+    return np.unique(periods_of(labelled, "hindcast_time").years, return_inverse=True)
 
 
 def _field_core(array: xr.DataArray, place: Sequence[Hashable]) -> list[Hashable]:

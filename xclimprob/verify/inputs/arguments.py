@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import years_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.edges import TERCILES, check_baseline, given_edges
 from xclimprob.forecast.labels import as_threshold
@@ -64,6 +64,8 @@ def set_up(
         options = {"edges": [0.5], **options}
     subject = as_subject(obj, options.get("variable"), pool_models=pool_models, event=event)
     others = others or {}
+    if "time" in subject.coords:
+        periods_of(subject).require_seasons("verification")
     pairing = pair(subject, obs)
     request = _request(pairing, options)
     parts, clash = {"forecast": pairing.forecast}, pairing.unit_clash
@@ -158,7 +160,7 @@ def _hindcast_years(pairing: Pairing, choice: str | None) -> tuple[int, int] | N
     choice = choice or ("hindcast" if is_raw(forecast) else forecast.attrs.get("climatology"))
     if choice != "hindcast":
         return None
-    years = years_of(forecast["time"])[pairing.verified]
+    years = periods_of(forecast).years[pairing.verified]
     return (int(years.min()), int(years.max())) if np.unique(years).size > FEWEST_YEARS else None
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 import xarray as xr
 
-from xclimprob.cube.time.calendars import is_submonthly
 from xclimprob.cube.time.folds import folds_of
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.verify.inputs.arguments import Setup
@@ -130,8 +129,6 @@ def _short_record(truth: xr.Dataset, baseline: tuple[int, int] | None) -> str:
     remedy = "pass a longer record of observations, or fixed edges= and another reference="
     if "training_observed" not in truth:
         return f"the forecast carries no observed record to make a climatology from; {remedy}"
-    if is_submonthly(truth["time"]) and truth.sizes["time"] * truth.sizes["training_time"] > 2e7:
-        return f"a daily record this long has no climatology by season; {remedy}"
     years = folds_of(truth, baseline).mask.sum(axis=1).max()
     if years >= FEWEST_YEARS:
         return ""

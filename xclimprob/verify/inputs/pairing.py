@@ -11,9 +11,9 @@ from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.matching import match_observations, observed_record
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.labels import as_threshold
@@ -97,7 +97,7 @@ def _carried(subject: xr.Dataset) -> Pairing:
     if "time" not in subject.coords:
         subject = subject.assign_coords(time=np.arange(len(verified)))
     if "training_time" in subject.coords:
-        trained = np.isin(month_numbers(subject["time"]), month_numbers(subject["training_time"]))
+        trained = periods_of(subject).among(periods_of(subject, "training_time"))
         verified = trained if trained.any() else verified
     observed = subject["observed"].assign_attrs(long_name=describe(subject)[0]).rename(None)
     return Pairing(_bare(subject), _truth(subject, observed.variable, observed), verified)

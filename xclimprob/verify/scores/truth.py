@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.time.calendars import month_numbers
 from xclimprob.cube.time.folds import folds_of
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.forecast import categories, edges
 from xclimprob.forecast.edges import Edges
@@ -76,7 +76,7 @@ class Truth:
 
     @cached_property
     def months(self) -> Array:
-        return month_numbers(self.data["time"]) % 12
+        return periods_of(self.data).time_of_year
 
     @cached_property
     def category(self) -> xr.DataArray:

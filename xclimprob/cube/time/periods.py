@@ -1,0 +1,243 @@
+"""The period that each value covers. All code outside this package asks `Periods` about time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.time.calendars import (
+    date_part,
+    days_in,
+    is_submonthly,
+    is_years,
+    month_numbers,
+    month_starts,
+    parse_season,
+    season_name,
+    seconds_of,
+)
+from xclimprob.errors import InputError
+
+LONGEST_MONTHS = 12_000
+
+
+@dataclass(frozen=True, eq=False)
+class Periods:
+    """Periods of one length, each labelled in ``time`` by its beginning or by a bare year.
+
+    The length is whole ``months`` (a month, a season, several years) or ``days`` (1/24 for an
+    hour, 7 for a week). Both are None where nothing states it. Every array that a property or
+    method gives is shaped like ``time``.
+    """
+
+    time: np.ndarray
+    months: int | None = None
+    days: float | None = None
+
+    @classmethod
+    def of_months(cls, years: Any, calendar_months: Any = 1, months: int | None = 1) -> "Periods":
+        """Periods that begin in these years and months. Month 13 is the next January."""
+        first = 12 * np.asarray(years, np.int64) + np.asarray(calendar_months, np.int64) - 1
+        return cls(month_starts(first), months)
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    def __getitem__(self, index: Any) -> "Periods":
+        return replace(self, time=np.asarray(self.time[index]))
+
+    @cached_property
+    def _first(self) -> np.ndarray:
+        return month_numbers(self.time)
+
+    @property
+    def by_year(self) -> bool:
+        """Whether the labels are bare years, which count as their Januaries."""
+        return is_years(self.time)
+
+    @cached_property
+    def in_days(self) -> bool:
+        """Whether these are hours, days, weeks or dekads, rather than whole months."""
+        return self.days is not None or is_submonthly(self.time)
+
+    @property
+    def years(self) -> np.ndarray:
+        """The year in which each period begins."""
+        return self._first // 12
+
+    @property
+    def calendar_months(self) -> np.ndarray:
+        """The month, 1 to 12, in which each period begins."""
+        return self._first % 12 + 1
+
+    @property
+    def decimal_years(self) -> np.ndarray:
+        """The beginning of each period's first month, as in 1991.5 for July 1991."""
+        return self._first / 12
+
+    @property
+    def time_of_year(self) -> np.ndarray:
+        """A number that periods share if they are the same season, or day and hour, of any year."""
+        month = self.calendar_months
+        if not self.in_days:
+            return month
+        day = date_part(self.time, "day")
+        day = np.where((month == 2) & (day == 29), 28, day)
+        return (month * 32 + day) * 24 + date_part(self.time, "hour")
+
+    @property
+    def one_a_year(self) -> bool:
+        """Whether all are the same season, in different years."""
+        return np.unique(self.time_of_year).size == 1
+
+    @property
+    def spans_new_year(self) -> bool:
+        return bool((self._first % 12 + (self.months or 1) > 12).any())
+
+    @property
+    def day_counts(self) -> np.ndarray | None:
+        """Each period's length in days; None if that is not known."""
+        if self.days is not None:
+            return np.full(self.time.shape, self.days)
+        if self.months is None or self.in_days or (self.by_year and self.months % 12):
+            return None
+        calendar = getattr(self.time.flat[0], "calendar", "standard")
+        return days_in(self._first, self.months, calendar).astype(float)
+
+    def in_years(self, baseline: tuple[int, int] | None) -> np.ndarray:
+        """Which periods begin within the first and last year given; all of them for None."""
+        if baseline is None:
+            return np.ones(self.time.shape, bool)
+        return (self.years >= baseline[0]) & (self.years <= baseline[1])
+
+    def positions_in(self, other: "Periods") -> np.ndarray:
+        """Where ``other`` has the period with the same beginning, on any calendar; or -1."""
+        daily = self.in_days and other.in_days
+        mine, theirs = (seconds_of(p.time) if daily else p._first for p in (self, other))
+        if not theirs.size or self.in_days != other.in_days:
+            return np.full(self.time.shape, -1, np.intp)
+        order = np.argsort(theirs, kind="stable")
+        found = order[np.searchsorted(theirs, mine, sorter=order).clip(max=theirs.size - 1)]
+        return np.where(theirs[found] == mine, found, -1)
+
+    def among(self, other: "Periods") -> np.ndarray:
+        """Which of these periods ``other`` has too."""
+        return self.positions_in(other) >= 0
+
+    def in_seasons_of(self, other: "Periods") -> np.ndarray:
+        """Which of these periods fall at a time of year that ``other`` has."""
+        return np.isin(self.time_of_year, other.time_of_year)
+
+    def months_after(self, other: "Periods") -> np.ndarray:
+        """Whole months from the other's first month to each first month; the two broadcast."""
+        return self._first - other._first
+
+    def seconds_after(self, other: "Periods") -> np.ndarray:
+        """The time from the other's beginning to each beginning; the two broadcast."""
+        return seconds_of(self.time) - seconds_of(other.time)
+
+    def shifted(self, months: Any) -> "Periods":
+        """Periods of the same number of months that begin so many months later, as dates."""
+        return Periods(month_starts(self._first + months), self.months)
+
+    def next_season(self, season: str) -> "Periods":
+        """For each, the first such season that begins in the same month or later."""
+        first, months = parse_season(season)
+        return Periods(month_starts(self._first + (first - self._first) % 12), months)
+
+    def in_every(self, years: np.ndarray) -> "Periods":
+        """The same seasons in each of these years."""
+        if self.by_year:
+            return replace(self, time=years)
+        every = Periods.of_months(years[:, None], np.unique(self.calendar_months), self.months)
+        return replace(every, time=every.time.ravel())
+
+    @property
+    def season(self) -> str:
+        """The first period's months, as in "DJF" or "Jul"."""
+        return season_name(self._first.flat[0], self.months)
+
+    @property
+    def label(self) -> str:
+        """ "DJF 1990/91" for one period, "DJF" for one season of many years, otherwise empty.
+
+        Where the season is not known, one period gives its year.
+        """
+        single = self.time.size == 1
+        if self.in_days:
+            return str(self.time.flat[0])[:10] if single else ""
+        if self.by_year or self.months is None:
+            return str(self.years.flat[0]) if single else ""
+        if not single:
+            return self.season if self.one_a_year else ""
+        year, last = self.years.flat[0], (self._first.flat[0] + self.months - 1) // 12
+        return f"{self.season} {year}" + ("" if year == last else f"/{last % 100:02d}")
+
+    @property
+    def span(self) -> str:
+        """The first and last label, for messages."""
+        if not self.time.size:
+            return "no times"
+        ends = np.sort(self.time.ravel())[[0, -1]]
+        first, last = (str(end)[: 10 if self.in_days else 7] for end in ends)
+        return first if first == last else f"{first} to {last}"
+
+    def require_seasons(self, action: str) -> None:
+        """Refuse targets whose neighbours overlap them or share their weather."""
+        if self.in_days:
+            raise InputError(
+                f"The targets are days or weeks, and {action} needs whole months, seasons or "
+                "years. Take those first, as in .prob.season('JJA'), or .prob.season(1) for months"
+            )
+        if (self.months or 1) > 12:
+            raise InputError(
+                f"The targets are {self.months} months long, and {action} needs months, seasons "
+                "or single years. Use the yearly values"
+            )
+
+
+def periods_of(obj: xr.DataArray | xr.Dataset, dim: str = "time") -> Periods:
+    """The periods along a cube's or a forecast's time coordinate; one of them if that is scalar."""
+    if dim not in obj.coords:
+        raise InputError(f"This needs a {dim!r} coordinate; select times without drop=True")
+    time = np.atleast_1d(obj.coords.variables[dim].values)
+    return Periods(time, months_of(obj), days_of(obj))
+
+
+def months_of(obj: xr.DataArray | xr.Dataset) -> int | None:
+    """The length of the periods in months, if the coordinate ``months`` states it."""
+    length = _one_length(obj, "months")
+    if length is not None and not (1 <= length <= LONGEST_MONTHS and length % 1 == 0):
+        raise InputError(
+            f"months must be a whole number from 1 to {LONGEST_MONTHS:,}, not {length:g}"
+        )
+    return None if length is None else int(length)
+
+
+def days_of(obj: xr.DataArray | xr.Dataset) -> float | None:
+    """The length of the periods in days, if the coordinate ``days`` states it."""
+    return None if "days" in obj.dims else _one_length(obj, "days")
+
+
+def _one_length(obj: xr.DataArray | xr.Dataset, name: str) -> float | None:
+    stated = obj.coords.variables.get(name)
+    if stated is None or stated.dtype.kind not in "fiu":
+        return None
+    lengths = np.unique(stated.values)
+    lengths = lengths[lengths == lengths]  # Reindexing pads with NaN.
+    if lengths.size > 1:
+        raise InputError(
+            f"The targets differ in length ({name} = {lengths[:6].tolist()}); "
+            "select one length at a time"
+        )
+    return float(lengths[0]) if lengths.size else None
+
+
+def season_label(obj: xr.DataArray | xr.Dataset) -> str:
+    """`Periods.label`, or empty for an object without times or with several lengths."""
+    try:
+        return periods_of(obj).label
+    except InputError:
+        return ""
