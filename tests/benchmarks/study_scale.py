@@ -5,7 +5,6 @@ disk, and a machine with nothing else to do.
 """
 
 import itertools
-import math
 import os
 import sys
 import tempfile
@@ -22,7 +21,6 @@ from distributed import Client
 
 import xclimprob as xcp
 from tests.benchmarks.harness import report
-from xclimprob.engine.regrouping import Regrouping
 
 MODELS, MEMBERS, YEARS = 6, 20, 30
 LAYOUTS = ("contiguous", "by_field", "by_start", "by_member", "classic", "compressed")
@@ -153,14 +151,8 @@ def graph_of_a_terabyte():
         probs = cube.prob.regress_downscale(record).prob.mme_combine().prob.tercile_probs()
         tasks, seconds = len(probs.__dask_graph__()), time.process_time() - start
         case = f"{cube.nbytes / 1e12:.1f} TB in {cube.data.npartitions:,} chunks {name}"
-        report(f"{case}: building the graph", seconds, " s", at_most=5)
-        report(f"{case}: tasks per chunk", tasks / cube.data.npartitions, at_most=20)
-        if layers := [x for x in probs.data.dask.layers.values() if isinstance(x, Regrouping)]:
-            # A save writes each old chunk and reads each new one, in place of these layers.
-            stored = {x.source: x.old for x in layers}.values()
-            tasks += sum(math.prod(map(len, c)) for c in (*stored, *(x.new for x in layers)))
-            tasks -= sum(map(len, layers))
-            report(f"{case}: the same in a save", tasks / cube.data.npartitions, at_most=20)
+        detail = f"{tasks / cube.data.npartitions:.0f} tasks a chunk"
+        report(f"{case}: building the graph", seconds, " s", at_most=5, detail=detail)
 
 
 def main(gigabytes=8, *layouts):

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
+from xclimprob.engine import limits
 from xclimprob.engine.sources import source_of, thinned
 from xclimprob.io.open import mosaic, netcdf_store
 from xclimprob.io.open.gridded import open_gridded
@@ -128,7 +129,7 @@ def hindcast_files(tmp_path, monkeypatch):
 @pytest.mark.parametrize("same_grid", [True, False])
 def test_reading_in_windows_and_samples_changes_no_forecast(hindcast_files, monkeypatch, same_grid):
     opened, models, obs = hindcast_files
-    monkeypatch.setattr(borrowing_summary, "_HELD_BYTES", 0)
+    monkeypatch.setattr(limits, "HELD", 0)
     monkeypatch.setattr(borrowing_summary, "SAMPLE_SIZE", 100)
     obs = obs if same_grid else obs.coarsen(lat=2, lon=2).mean()
     found, expected = (m.prob.regress_downscale(obs).prob.mme_combine() for m in (opened, models))

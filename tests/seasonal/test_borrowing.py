@@ -2,12 +2,14 @@
 
 import weakref
 
+import dask
 import numpy as np
 import pytest
 import xarray as xr
 
 import xclimprob as xcp
 from tests.support import no_compute
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.seasonal.methods import borrowing_summary
 
@@ -118,7 +120,7 @@ def test_a_model_drops_out_where_it_is_missing_or_has_no_weight():
 @pytest.mark.parametrize("held", [0, 2**30])
 def test_sampled_domains_are_lazy_and_ignore_chunks_and_direction(monkeypatch, held):
     monkeypatch.setattr(borrowing_summary, "SAMPLE_SIZE", 20)
-    monkeypatch.setattr(borrowing_summary, "_HELD_BYTES", held)
+    monkeypatch.setattr(limits, "HELD", held)
     models, obs = sample(shape=(8, 10))
     expected = combined(models, obs)
     with no_compute():
@@ -128,9 +130,9 @@ def test_sampled_domains_are_lazy_and_ignore_chunks_and_direction(monkeypatch, h
     assert_same(combined(*turned).sortby("lat"), expected)
 
 
-def test_a_large_lazy_cube_is_read_twice_and_never_held(monkeypatch):
+def test_a_save_reads_a_large_lazy_cube_twice_and_never_holds_it(monkeypatch, tmp_path):
     monkeypatch.setattr(borrowing_summary, "SAMPLE_SIZE", 100)
-    monkeypatch.setattr(borrowing_summary, "_HELD_BYTES", 0)
+    monkeypatch.setattr(limits, "HELD", 0)
     models, obs = sample(shape=(40, 16))
     models, blocks, held = models.isel(member=0), [], []
 
@@ -142,7 +144,8 @@ def test_a_large_lazy_cube_is_read_twice_and_never_held(monkeypatch):
 
     lazy = models.chunk(lat=1)
     lazy = lazy.copy(data=lazy.data.map_blocks(read, meta=np.empty((0,) * 4, np.float32)))
-    combined(lazy, obs)["mu"].mean().compute(scheduler="synchronous")
+    with dask.config.set(scheduler="synchronous"):
+        combined(lazy, obs)["mu"].prob.save(tmp_path / "mu.nc")
     assert len(blocks) <= 2 * 40
     assert max(held) <= 4
 

@@ -9,7 +9,7 @@ from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import with_bounds
 from xclimprob.cube.time.targets import arrange
 from xclimprob.cube.time.timing import settled, timing_of
-from xclimprob.engine.tiny_chunks import without_crumbs
+from xclimprob.engine.chunks import without_tiny_chunks
 from xclimprob.errors import InputError
 
 _BOUNDS_SUFFIXES = ("bnds", "bounds", "bnd", "edges")
@@ -28,7 +28,7 @@ def as_cube(
     names unless ``roles`` names them. Nothing is computed, and a standard cube comes back as is,
     but that very many tiny chunks are joined.
     """
-    array = without_crumbs(name_roles(_native_labels(pick_variable(obj, variable)), roles))
+    array = without_tiny_chunks(name_roles(_native_labels(pick_variable(obj, variable)), roles))
     timing = timing_of(array, temporal_roles(roles))
     if timing is not None:
         return arrange(array, settled(timing))

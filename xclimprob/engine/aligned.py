@@ -17,9 +17,8 @@ def extended(dataset: xr.Dataset, arrays: Mapping[Any, xr.DataArray]) -> xr.Data
 
 
 def labelled(variable: xr.Variable, coords: xr.Coordinates) -> xr.DataArray:
-    """``xr.DataArray(variable, coords)``, which would check and deep-copy every index."""
-    own = {name: coord.copy(deep=False) for name, coord in coords.variables.items()}
-    return xr.DataArray(variable, own, indexes=dict(coords.xindexes), fastpath=True)
+    """An array that has its own copy of the coordinates."""
+    return xr.DataArray(variable, coords)
 
 
 def shared_sizes(arrays: Sequence[xr.DataArray | xr.Dataset]) -> dict[Hashable, int]:

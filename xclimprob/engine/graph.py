@@ -1,196 +1,186 @@
-"""The dask graph of a kernel: one task for each block, however many outputs it has."""
+"""The one graph builder: a plain function, called once for each block of some arrays."""
 
 import functools
 import importlib
-import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 import xarray as xr
 
-from xclimprob.engine.buffers import recycled
-from xclimprob.engine.sources import Window
-from xclimprob.engine.tiles import Layout, run_tiles
+from xclimprob.engine.chunks import Chunks, halved_to_fit, rechunked
 
-Chunks = dict[Hashable, tuple[int, ...]]
+__all__ = ["Chunks", "halved_to_fit", "rechunked"]
 
-# A task that has to gather or expand its data is split to stay under this size.
-TASK_BYTES = 256 * 2**20
-_OUTPUT = "-output"
+
+@dataclass(frozen=True)
+class ByName:
+    """A kernel that travels as its name, since a worker that unpickled it would compile it."""
+
+    module: str
+    name: str
+
+    @classmethod
+    def of(cls, kernel: Callable[..., Any]) -> "ByName":
+        return cls(kernel.__module__, kernel.__name__)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return getattr(importlib.import_module(self.module), self.name)(*arguments)
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A function's result, of any type, for each block along ``dims``. Nothing is computed yet."""
+
+    tasks: Any
+    dims: tuple[Hashable, ...]
+
+    def array(
+        self,
+        dims: Sequence[Hashable],
+        sizes: Mapping[Any, int],
+        dtype: npt.DTypeLike,
+        key: Hashable = None,
+    ) -> Any:
+        """The results, or ``result[key]`` of each, as a dask array along ``dims``.
+
+        Those are the blocks' dimensions, and others that have the given ``sizes``.
+        """
+        import dask.array as da
+
+        index, meta = _index(dims), np.empty((0,) * len(dims), dtype)
+        new = dict(zip(_index(list(sizes)), sizes.values(), strict=True))
+        own = _index(self.dims)
+        return da.blockwise(_pick, index, self.tasks, own, new_axes=new, meta=meta, at=key)
+
+    def then(self, function: Callable[..., Any], *arguments: Any) -> "Blocks":
+        """``function(result, *arguments)`` of each result."""
+        import dask.array as da
+
+        index, job = _index(self.dims), _Job(function, arguments, ((),))
+        meta = np.empty((0,) * len(index))
+        return Blocks(da.blockwise(_run, index, self.tasks, index, meta=meta, job=job), self.dims)
+
+    def merged(self, dims: Sequence[Hashable], merge: Callable[[Any, Any], Any]) -> "Blocks":
+        """The results along ``dims``, joined two at a time."""
+        import dask.array as da
+
+        tasks, step = self.tasks, functools.partial(_merge, merge)
+        for axis in sorted(map(self.dims.index, dims), reverse=True):
+            meta = np.empty((0,) * (tasks.ndim - 1))
+            tasks = da.reduction(tasks, step, step, axis, dtype=float, concatenate=False, meta=meta)
+        return Blocks(tasks, tuple(dim for dim in self.dims if dim not in dims))
 
 
 @dataclass(frozen=True)
 class _Job:
-    # The kernel goes by name, since a worker that unpickled it would compile it afresh.
-    module: str
-    name: str
-    layout: Layout
+    function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    sources: tuple[tuple[int | None, tuple[int, ...]], ...]  # see _gathered
+    whole: tuple[tuple[int, ...], ...]  # for each array, the axes whose pieces a task joins
 
 
-def is_delayed(argument: Any) -> bool:
-    return hasattr(argument, "__dask_graph__")
+def for_blocks(
+    function: Callable[..., Any],
+    variables: Sequence[xr.Variable],
+    chunks: Chunks,
+    *arguments: Any,
+    name: str | None = None,
+) -> Blocks:
+    """One task for each block of ``chunks``, which calls ``function(*blocks, *arguments)``.
 
-
-def build_graph(
-    kernel: Callable[..., None],
-    layout: Layout,
-    arguments: tuple[Any, ...],
-    arrays: Sequence[xr.DataArray],
-    out_dims: Sequence[Mapping[Hashable, int]],
-) -> list[Any]:
-    """The kernel's outputs as dask arrays, shaped ``(*core, *loop)``."""
-    import dask.array as da
-
-    chunks = _loop_chunks(layout, arrays)
-    operands: list[Any] = []
-    sources = []
-    for position, (array, core) in enumerate(zip(arrays, layout.cores, strict=True)):
-        data, output = _producer(_with_chunks(array, chunks))
-        axes = range(array.ndim - data.ndim, array.ndim)
-        dims = [array.dims[axis] for axis in axes]
-        operands += [data, tuple(f"core{position}:{d}" if d in core else f"loop:{d}" for d in dims)]
-        sources.append((output, tuple(axis for axis in axes if array.dims[axis] in core)))
-    loop = tuple(f"loop:{dim}" for dim in layout.loop)
-    indexed = {label for index in operands[1::2] for label in index}
-    delayed = {f"argument{i}": a for i, a in enumerate(arguments) if is_delayed(a)}
-    arguments = tuple(None if is_delayed(argument) else argument for argument in arguments)
-    packed = da.blockwise(
-        _run_block,
-        loop,
-        *operands,
-        token=kernel.__name__,
-        new_axes={i: n for i, n in zip(loop, chunks.values(), strict=True) if i not in indexed},
-        align_arrays=False,
-        meta=np.empty((0,) * len(loop)),
-        job=_Job(kernel.__module__, kernel.__name__, layout, arguments, tuple(sources)),
-        **delayed,
-    )
-    results = []
-    for at, (core_sizes, dtype) in enumerate(zip(out_dims, layout.out_dtypes, strict=True)):
-        axes_made = {f"out:{dim}": size for dim, size in core_sizes.items()}
-        index, name = (*axes_made, *loop), f"{packed.name}{_OUTPUT}{at}"
-        meta = np.empty((0,) * len(index), dtype)
-        results.append(
-            da.blockwise(
-                _pick, index, packed, loop, name=name, new_axes=axes_made, meta=meta, at=at
-            )
-        )
-    return results
-
-
-def halved_to_fit(chunks: Chunks, cell_bytes: float, limit: int | None = None) -> Chunks:
-    """Halve the chunks, first dimension first, until a block of such cells suits one task."""
-    chunks, limit = dict(chunks), limit or TASK_BYTES
-    for dim in chunks:
-        while max(chunks[dim]) > 1 and (
-            cell_bytes * math.prod(max(sizes) for sizes in chunks.values()) > limit
-        ):
-            chunks[dim] = tuple(h for n in chunks[dim] for h in (n - n // 2, n // 2) if h)
-    return chunks
-
-
-def rechunked(data: Any, chunks: Any) -> Any:
-    """A dask array in other chunks, in bounded memory."""
-    from xclimprob.engine.regrouping import in_chunks
-
-    return in_chunks(data, chunks)
-
-
-def unnest(block: Any) -> np.ndarray:
-    """Dask wraps a block in one list per core dimension; concatenating them would copy it."""
-    while isinstance(block, list):
-        (block,) = block
-    return np.asarray(block)
-
-
-def _loop_chunks(layout: Layout, arrays: Sequence[xr.DataArray]) -> Chunks:
-    """The largest lazy input's chunks, or smaller if a task would gather or make too much."""
-    chunks: Chunks = dict.fromkeys(layout.loop, ())
-    for array in sorted(arrays, key=_authority):
-        own = array.chunks or [(size,) for size in array.shape]
-        chunks |= {dim: sizes for dim, sizes in zip(array.dims, own, strict=True) if dim in chunks}
-    gathered = sum(
-        math.prod(array.sizes[dim] for dim in core) * array.dtype.itemsize
-        for array, core in zip(arrays, layout.cores, strict=True)
-        if array.chunks and any(len(array.variable.chunksizes[dim]) > 1 for dim in core)
-    )
-    return halved_to_fit(chunks, layout.output_bytes + gathered)
-
-
-def _authority(array: xr.DataArray) -> tuple[int, int]:
-    """Of two equally large inputs the finer sets the chunks, since merging would move data."""
-    return (0, 0) if array.chunks is None else (array.size, array.data.npartitions)
-
-
-def _with_chunks(array: xr.DataArray, chunks: Chunks) -> Any:
-    """Core dimensions may stay in pieces: the task joins them, which spares a rechunking step."""
-    import dask.array as da
-
-    wanted = tuple(chunks.get(dim, -1) for dim in array.dims)
-    if array.chunks is None:
-        return da.from_array(array.values, wanted)
-    fits = all(sizes in (-1, own) for sizes, own in zip(wanted, array.chunks, strict=True))
-    return array.data if fits else rechunked(array.data, wanted)
-
-
-def _producer(data: Any) -> tuple[Any, int | None]:
-    """For another kernel's output, that kernel's own tasks and which of its outputs this is.
-
-    Reading those directly spares a task for every output that only kernels use.
+    Each variable arrives as a NumPy array in its own order, whole along any dimension that
+    ``chunks`` lacks. ``arguments`` are small plain values, or results of `call_once`.
     """
     import dask.array as da
-    from dask.highlevelgraph import HighLevelGraph
 
-    name, _, output = data.name.rpartition(_OUTPUT)
-    graph = data.dask
-    if not output.isdigit() or graph.dependencies.get(data.name) != {name}:
-        return data, None
-    ndim = len(graph.layers[data.name].indices[0][1])
-    upstream = HighLevelGraph(
-        {key: layer for key, layer in graph.layers.items() if key != data.name},
-        {key: needs for key, needs in graph.dependencies.items() if key != data.name},
+    operands: list[Any] = []
+    for position, variable in enumerate(variables):
+        dims = [dim if dim in chunks else (position, dim) for dim in variable.dims]
+        operands += [_with_chunks(variable, chunks), _index(dims)]
+    whole = tuple(tuple(a for a, d in enumerate(v.dims) if d not in chunks) for v in variables)
+    present = {dim for variable in variables for dim in variable.dims}
+    absent = [dim for dim in chunks if dim not in present]
+    awaited = {f"argument{i}": a for i, a in enumerate(arguments) if is_lazy(a)}
+    tasks = da.blockwise(
+        _run,
+        _index(list(chunks)),
+        *operands,
+        token=name or function.__name__,
+        new_axes=dict(zip(_index(absent), map(chunks.get, absent), strict=True)),
+        align_arrays=False,
+        meta=np.empty((0,) * len(chunks)),
+        job=_Job(function, tuple(None if is_lazy(a) else a for a in arguments), whole),
+        **awaited,
     )
-    chunks = data.chunks[data.ndim - ndim :]
-    return da.Array(upstream, name, chunks, meta=np.empty((0,) * ndim)), int(output)
+    return Blocks(tasks, tuple(chunks))
 
 
-def _run_block(*blocks: Any, job: _Job, **computed: Any) -> tuple[np.ndarray, ...]:
-    kernel = getattr(importlib.import_module(job.module), job.name)
-    arguments = tuple(computed.get(f"argument{i}", a) for i, a in enumerate(job.arguments))
-    arrays = [_gathered(block, *source) for block, source in zip(blocks, job.sources, strict=True)]
-    run = functools.partial(run_tiles, kernel, job.layout, arguments, threads=1)
-    if isinstance(arrays[0], Window):
-        return _run_window(run, job.layout, arrays[0])
-    return tuple(run(arrays))
+def call_once(function: Callable[..., Any], *arguments: Any) -> Any:
+    """``function(*arguments)`` or, if any of them is a dask array, one task that makes that call.
+
+    The task can be an argument of a kernel, and all of its blocks then share the result.
+    """
+    if not any(map(is_lazy, arguments)):
+        return function(*arguments)
+    import dask
+
+    # Optimised one by one, the arrays would each read the input for themselves.
+    whole = [
+        argument.rechunk(-1).to_delayed(optimize_graph=False).item()
+        if is_lazy(argument)
+        else dask.delayed(argument, pure=True, traverse=False)
+        for argument in arguments
+    ]
+    return dask.delayed(function, pure=True)(*whole)
 
 
-def _run_window(run: Callable[..., Any], layout: Layout, window: Window) -> tuple[np.ndarray, ...]:
-    loop = [layout.dims[0].index(dim) for dim in layout.loop]
-    results = layout.empty_outputs(tuple(window.shape[axis] for axis in loop))
-    for within, piece in window.pieces():
-        where: Any = (..., *(within[axis] for axis in loop))
-        run([piece], out=[result[where] for result in results])
-        del piece  # so that the next can have its memory
-    return tuple(results)
+def is_lazy(value: Any) -> bool:
+    """Whether this is a dask array or task."""
+    return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
 
 
-def _gathered(block: Any, output: int | None, axes: tuple[int, ...]) -> Any:
-    """Join the pieces that dask nests along ``axes``, taking one ``output`` of each if given."""
-    if isinstance(block, Window):
-        return block
+def token(*values: Any) -> str:
+    """A hash of plain values and arrays that is the same in every process."""
+    from dask.base import tokenize
+
+    return tokenize(*values)
+
+
+def _index(dims: Sequence[Hashable]) -> tuple[str, ...]:
+    return tuple(map(repr, dims))
+
+
+def _with_chunks(variable: xr.Variable, chunks: Chunks) -> Any:
+    """Whole dimensions may stay in pieces: the task joins them, which spares a rechunking step."""
+    import dask.array as da
+
+    wanted = tuple(chunks.get(dim, -1) for dim in variable.dims)
+    if variable.chunks is None:
+        return da.from_array(variable.values, wanted)
+    fits = all(sizes in (-1, own) for sizes, own in zip(wanted, variable.chunks, strict=True))
+    return variable.data if fits else rechunked(variable.data, wanted)
+
+
+def _run(*blocks: Any, job: _Job, **awaited: Any) -> Any:
+    arguments = (awaited.get(f"argument{i}", a) for i, a in enumerate(job.arguments))
+    return job.function(*map(_joined, blocks, job.whole), *arguments)
+
+
+def _joined(block: Any, axes: tuple[int, ...]) -> Any:
+    """Join the pieces, which dask nests in one list for each of ``axes``."""
     if not axes:
-        return np.asarray(block if output is None else block[output])
-    pieces = [_gathered(piece, output, axes[1:]) for piece in block]
-    if len(pieces) == 1:
-        return pieces[0]
-    shape = list(pieces[0].shape)
-    shape[axes[0]] = sum(piece.shape[axes[0]] for piece in pieces)
-    return np.concatenate(pieces, axes[0], out=recycled(tuple(shape), np.result_type(*pieces)))
+        return block
+    pieces = [_joined(piece, axes[1:]) for piece in block]
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axes[0])
 
 
-def _pick(results: tuple[np.ndarray, ...], at: int) -> np.ndarray:
-    return results[at]
+def _merge(merge: Callable[[Any, Any], Any], results: Any, axis: Any, keepdims: bool) -> Any:
+    if not isinstance(results, list):
+        return results
+    return functools.reduce(merge, (_merge(merge, each, axis, keepdims) for each in results))
+
+
+def _pick(result: Any, at: Hashable) -> Any:
+    return result if at is None else result[at]

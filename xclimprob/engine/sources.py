@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-Chunks = tuple[tuple[int, ...], ...]
+from xclimprob.engine.chunks import spans
+from xclimprob.engine.graph import token
+
 Box = tuple[slice, ...]
 
 
@@ -31,11 +33,11 @@ class Source(abc.ABC):
         """Only some places, if reading those is cheaper than reading all."""
         return None
 
-    def lazy(self, name: str, chunks: Any, **options: Any) -> Any:
-        import dask.array as da
+    def lazy(self, name: str, chunks: Any) -> Any:
+        """As a dask array. ``name`` must change whenever the values or the chunks do."""
+        from xclimprob.engine.stages import with_note
 
-        meta = np.empty((0,) * self.ndim, self.dtype)
-        return da.from_array(self, chunks, name, fancy=False, meta=meta, **options)
+        return with_note(_sliced(self, name, chunks), self)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Window:
 
     source: Source
     key: Box
-    chunks: Chunks
+    chunks: Sequence[Sequence[int]]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -56,29 +58,31 @@ class Window:
             yield within, self.source[piece]
 
 
-def overlaps(key: Box, chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Box, Box]]:
+def overlaps(
+    key: Box, chunks: Sequence[Sequence[int]]
+) -> Iterator[tuple[tuple[int, ...], Box, Box]]:
     """For each chunk in a box: its index, and their overlap within the box and within the whole."""
     axes = []
-    for span, sizes in zip(key, chunks, strict=True):
-        edges = np.cumsum([0, *sizes]).clip(span.start, span.stop).tolist()
+    for box, sizes in zip(key, chunks, strict=True):
+        ends = ((max(own.start, box.start), min(own.stop, box.stop)) for own in spans(sizes))
         axes.append(
             [
-                (index, slice(start - span.start, stop - span.start), slice(start, stop))
-                for index, (start, stop) in enumerate(itertools.pairwise(edges))
+                (index, slice(start - box.start, stop - box.start), slice(start, stop))
+                for index, (start, stop) in enumerate(ends)
                 if stop > start
             ]
         )
     for parts in itertools.product(*axes):
-        index, within, piece = zip(*parts, strict=True)
-        yield index, within, piece
+        yield tuple(zip(*parts, strict=True)) or ((), (), ())  # type: ignore[misc]
 
 
 def source_of(array: xr.DataArray) -> Source | None:
     """What the array reads, unless anything has been done to its values since."""
     if array.chunks is None:
         return None
-    layer = array.data.dask.layers.get(key := f"original-{array.data.name}", {})
-    return found if isinstance(found := layer.get(key), Source) else None
+    from xclimprob.engine.stages import notes
+
+    return notes(array.data, Source).get(array.data.name)
 
 
 def in_windows(array: xr.DataArray, whole: Sequence[Hashable]) -> xr.DataArray:
@@ -92,17 +96,21 @@ def in_windows(array: xr.DataArray, whole: Sequence[Hashable]) -> xr.DataArray:
     chunks = tuple(-1 if dim in whole else sizes for dim, sizes in own.items())
     window = functools.partial(Window, chunks=array.data.chunks)
     name = f"{'-'.join(map(str, whole))}-windows-{array.data.name}"
-    return array.copy(deep=False, data=source.lazy(name, chunks, getitem=window))
+    return array.copy(deep=False, data=_sliced(source, name, chunks, getitem=window))
 
 
-def thinned(array: xr.DataArray, strides: Mapping[Hashable, slice]) -> xr.DataArray:
-    """``isel`` of evenly spaced places, which reads only those where the files allow it."""
-    from dask.base import tokenize
-
-    picked, source = array.isel(strides), source_of(array)
-    key = [strides.get(dim, slice(None)) for dim in array.dims]
+def thinned(array: xr.DataArray, strides: Mapping[Hashable, slice]) -> xr.DataArray | None:
+    """``isel`` of evenly spaced places, if the files let tasks of its own read just those."""
+    source, key = source_of(array), [strides.get(dim, slice(None)) for dim in array.dims]
     if source is None or (sparse := source.thinned(key)) is None:
-        return picked
+        return None
     # About as much is read for a chunk as before.
-    chunks = [max(sizes) for sizes in array.data.chunks]
-    return picked.copy(deep=False, data=sparse.lazy(f"thinned-{tokenize(array.data, key)}", chunks))
+    data = sparse.lazy(f"thinned-{token(array.data, key)}", array.data.chunksize)
+    return array.isel(strides).copy(deep=False, data=data)
+
+
+def _sliced(source: Source, name: str, chunks: Any, **options: Any) -> Any:
+    import dask.array as da
+
+    meta = np.empty((0,) * source.ndim, source.dtype)
+    return da.from_array(source, chunks, name, fancy=False, meta=meta, **options)

@@ -2,26 +2,21 @@
 
 import itertools
 import math
-import os
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from xclimprob.engine.buffers import recycled
+from xclimprob.engine import limits
+from xclimprob.engine.threads import map_threads, thread_count  # noqa: F401
 
-_TILE_BYTES = 2 * 2**20
-# Kernels on lanes keep their own working set small, so larger tiles only save calls.
-_LANE_TILE_BYTES = 8 * 2**20
 _FEWEST_CELLS = 64
 _LONG_RUN = 4096  # cells
 
 
 @dataclass(frozen=True)
-class Layout:
+class Signature:
     """How a kernel's inputs and outputs are shaped; one entry per array."""
 
     loop: tuple[Hashable, ...]
@@ -42,44 +37,53 @@ class Layout:
 
     def empty_outputs(self, loop: tuple[int, ...]) -> list[np.ndarray]:
         pairs = zip(self.out_shapes, self.out_dtypes, strict=True)
-        return [recycled((*core, *loop), dtype) for core, dtype in pairs]
-
-
-def thread_count() -> int:
-    """``XCLIMPROB_THREADS`` if set, otherwise every core that this process may use."""
-    if threading.current_thread() is not threading.main_thread():
-        return 1  # dask or another pool is already supplying the cores
-    if chosen := os.environ.get("XCLIMPROB_THREADS"):
-        return max(1, int(chosen))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return [np.empty((*core, *loop), dtype) for core, dtype in pairs]
 
 
 def run_tiles(
     kernel: Callable[..., None],
-    layout: Layout,
+    signature: Signature,
     arguments: tuple[Any, ...],
     arrays: Sequence[np.ndarray],
-    threads: int,
+    threads: int | None,
     out: list[np.ndarray] | None = None,
 ) -> list[np.ndarray]:
     """Run the kernel over whole arrays and return its outputs, shaped ``(*core, *loop)``."""
-    views, shape = _core_first(layout, arrays)
+    views, shape = _core_first(signature, arrays)
     order = memory_order(views[0], len(shape))
     if order != sorted(order):
         views, shape = [_permuted(view, order) for view in views], tuple(shape[a] for a in order)
-    results = layout.empty_outputs(shape) if out is None else [_permuted(o, order) for o in out]
+    results = signature.empty_outputs(shape) if out is None else [_permuted(o, order) for o in out]
     if 0 not in shape:
-        _run_views(kernel, layout, arguments, views, results, shape, threads)
+        _run_views(kernel, signature, arguments, views, results, shape, threads)
     return [
         _permuted(result, sorted(range(len(order)), key=order.__getitem__)) for result in results
     ]
+
+
+def run_plain(
+    kernel: Callable[..., None],
+    arrays: Sequence[np.ndarray],
+    dtype: np.dtype,
+    rows: int,
+    *arguments: Any,
+    tile_cells: int,
+) -> np.ndarray:
+    """`run_tiles` on this thread, for one output. All arrays end in the same two axes of cells."""
+    loop, count = ("outer", "inner"), len(arrays)
+    cores = tuple(tuple(range(array.ndim - len(loop))) for array in arrays)
+    dims = tuple((*core, *loop) for core in cores)
+    signature = Signature(
+        loop, dims, cores, (dtype,) * count, (False,) * count, ((rows,),), (dtype,), tile_cells, 1
+    )
+    return run_tiles(kernel, signature, arguments, arrays, 1)[0]
 
 
 def memory_order(view: np.ndarray, count: int) -> list[int]:
     """The last ``count`` axes, reordered if tiles would use little of each cache line."""
     lead = view.ndim - count
     steps = {a: abs(view.strides[lead + a]) for a in range(count) if view.shape[lead + a] > 1}
-    if view.nbytes <= _TILE_BYTES or not steps or min(steps.values()) in (0, steps[max(steps)]):
+    if view.nbytes <= limits.TILE or not steps or min(steps.values()) in (0, steps[max(steps)]):
         return list(range(count))
     return sorted(range(count), key=lambda axis: -steps.get(axis, math.inf))
 
@@ -91,45 +95,43 @@ def _permuted(array: np.ndarray, order: Sequence[int]) -> np.ndarray:
 
 def _run_views(
     kernel: Callable[..., None],
-    layout: Layout,
+    signature: Signature,
     arguments: tuple[Any, ...],
     views: Sequence[np.ndarray],
     results: Sequence[np.ndarray],
     shape: tuple[int, ...],
-    threads: int,
+    threads: int | None,
 ) -> None:
     def run(tile: tuple[Any, ...]) -> None:
-        cells = math.prod(views[0][tile].shape[len(layout.cores[0]) :])
-        width = max(cells, layout.lanes) if any(layout.strided) else cells + -cells % layout.lanes
+        cells = math.prod(views[0][tile].shape[len(signature.cores[0]) :])
+        width = (
+            max(cells, signature.lanes)
+            if any(signature.strided)
+            else cells + -cells % signature.lanes
+        )
         sources = [
             _as_input(view[tile], len(core), width, dtype, strided)
             for view, core, dtype, strided in zip(
-                views, layout.cores, layout.dtypes, layout.strided, strict=True
+                views, signature.cores, signature.dtypes, signature.strided, strict=True
             )
         ]
         targets = [result[tile] for result in results]
         in_place = [target.flags.c_contiguous and width == cells for target in targets]
         buffers = [
-            target.reshape(*core, cells) if direct else recycled((*core, width), target.dtype)
-            for target, core, direct in zip(targets, layout.out_shapes, in_place, strict=True)
+            target.reshape(*core, cells) if direct else np.empty((*core, width), target.dtype)
+            for target, core, direct in zip(targets, signature.out_shapes, in_place, strict=True)
         ]
         kernel(*sources, *buffers, *arguments)
         for target, buffer, direct in zip(targets, buffers, in_place, strict=True):
             if not direct:
                 target[...] = buffer[..., :cells].reshape(target.shape)
 
-    cell_bytes = layout.output_bytes + sum(view.nbytes for view in views) // math.prod(shape)
-    budget = _LANE_TILE_BYTES if layout.lanes > 1 else _TILE_BYTES
-    most = layout.tile_cells or max(_FEWEST_CELLS, budget // cell_bytes)
-    if layout.strided[0] and (unbroken := _unbroken_cells(views[0], len(shape))) >= _LONG_RUN:
+    cell_bytes = signature.output_bytes + sum(view.nbytes for view in views) // math.prod(shape)
+    budget = limits.LANE_TILE if signature.lanes > 1 else limits.TILE
+    most = signature.tile_cells or max(_FEWEST_CELLS, budget // cell_bytes)
+    if signature.strided[0] and (unbroken := _unbroken_cells(views[0], len(shape))) >= _LONG_RUN:
         most = min(most, unbroken)  # or the input would be copied
-    tiles = list(tile_indices(shape, most))
-    if threads == 1 or len(tiles) == 1:
-        for tile in tiles:
-            run(tile)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, tiles))
+    map_threads(run, tile_indices(shape, most), threads)
 
 
 def _unbroken_cells(view: np.ndarray, count: int) -> int:
@@ -143,21 +145,21 @@ def _unbroken_cells(view: np.ndarray, count: int) -> int:
 
 
 def _core_first(
-    layout: Layout, arrays: Sequence[np.ndarray]
+    signature: Signature, arrays: Sequence[np.ndarray]
 ) -> tuple[list[np.ndarray], tuple[int, ...]]:
     """Views shaped ``(*core, *loop)``, and the shape of the loop."""
     sizes = {
         dim: size
-        for array, dims, core in zip(arrays, layout.dims, layout.cores, strict=True)
+        for array, dims, core in zip(arrays, signature.dims, signature.cores, strict=True)
         for dim, size in zip(dims, array.shape, strict=True)
         if dim not in core
     }
-    shape = tuple(sizes[dim] for dim in layout.loop)
+    shape = tuple(sizes[dim] for dim in signature.loop)
     views = []
-    for array, dims, core in zip(arrays, layout.dims, layout.cores, strict=True):
-        present = [dim for dim in layout.loop if dim in dims and dim not in core]
+    for array, dims, core in zip(arrays, signature.dims, signature.cores, strict=True):
+        present = [dim for dim in signature.loop if dim in dims and dim not in core]
         view = array.transpose([dims.index(dim) for dim in (*core, *present)])
-        view = view[(..., *(slice(None) if dim in present else None for dim in layout.loop))]
+        view = view[(..., *(slice(None) if dim in present else None for dim in signature.loop))]
         views.append(np.broadcast_to(view, (*view.shape[: len(core)], *shape)))
     return views, shape
 
@@ -184,7 +186,7 @@ def _as_input(
     if not (
         usable and (tile.flags.c_contiguous or (strided and tile.strides[-1] == tile.itemsize))
     ):
-        copy = recycled((*core, width), dtype)
+        copy = np.empty((*core, width), dtype)
         copy[..., :cells].reshape(tile.shape)[...] = tile
         copy[..., cells:] = 0
         tile = copy

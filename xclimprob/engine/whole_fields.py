@@ -1,18 +1,19 @@
 """Running a kernel over whole fields, where `apply_kernel` runs one over separate cells."""
 
-import importlib
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from xclimprob.engine.graph import halved_to_fit
-from xclimprob.engine.tiles import memory_order, thread_count, tile_indices
+from xclimprob.engine import limits
+from xclimprob.engine.chunks import halved_to_fit, rechunked
+from xclimprob.engine.graph import ByName, for_blocks
+from xclimprob.engine.threads import map_threads
+from xclimprob.engine.tiles import memory_order, tile_indices
 
-TASK_BYTES = 32 * 2**20
-_BATCH_BYTES = 4 * 2**20
+TASK_BYTES = limits.SMALL_CHUNK
 
 
 def map_fields(
@@ -26,38 +27,25 @@ def map_fields(
     arguments = tuple(
         np.ascontiguousarray(a, dtype if a.dtype.kind == "f" else np.uint32) for a in arguments
     )
-    # By name, since a worker that unpickles a numba function would compile it afresh.
-    job = {"kernel": (kernel.__module__, kernel.__name__), "shape": shape, "arguments": arguments}
     if isinstance(data, np.ndarray):
-        return _run(data, threads=thread_count(), **job)  # type: ignore[arg-type]
-    import dask.array as da
-
-    outer = data.ndim - 2
+        return _run(data, kernel, shape, arguments, None)
+    outer = {f"outer{axis}": sizes for axis, sizes in enumerate(data.chunks[:-2])}
     field_bytes = max(math.prod(data.shape[-2:]), math.prod(shape)) * dtype.itemsize
-    chunks = halved_to_fit(dict(enumerate(data.chunks[:-2])), field_bytes, 2 * TASK_BYTES).values()
-    new = {data.ndim + axis: size for axis, size in enumerate(shape)}
-    return da.blockwise(
-        _run,
-        (*range(outer), *new),
-        # A cluster's default, the peer-to-peer method, overruns the memory of small workers.
-        data.rechunk((*chunks, -1, -1), method="tasks", block_size_limit=2 * TASK_BYTES),
-        tuple(range(data.ndim)),
-        new_axes=new,
-        concatenate=True,
-        token=kernel.__name__,
-        meta=np.empty((0,) * (outer + len(shape)), dtype),
-        **job,
-    )
+    chunks = halved_to_fit({**outer}, field_bytes, limits.LARGE_CHUNK)
+    fields = xr.Variable((*outer, "y", "x"), rechunked(data, (*chunks.values(), -1, -1)))
+    job = (ByName.of(kernel), shape, arguments, 1)
+    new = {f"new{axis}": size for axis, size in enumerate(shape)}
+    blocks = for_blocks(_run, [fields], chunks, *job, name=kernel.__name__)
+    return blocks.array((*outer, *new), new, dtype)
 
 
 def _run(
     data: np.ndarray,
-    kernel: tuple[str, str],
+    function: Callable[..., None],
     shape: tuple[int, ...],
     arguments: tuple[np.ndarray, ...],
-    threads: int = 1,
+    threads: int | None,
 ) -> np.ndarray:
-    function = getattr(importlib.import_module(kernel[0]), kernel[1])
     dtype = np.result_type(data.dtype, np.float32)
     # Fields that are neighbours in memory are copied together.
     order = memory_order(np.moveaxis(data, (-2, -1), (0, 1)), data.ndim - 2)
@@ -65,7 +53,7 @@ def _run(
     out = np.empty((*fields.shape[:-2], *shape), dtype)
     field_shape = data.shape[-2:] if len(shape) == 2 else (math.prod(data.shape[-2:]),)
     size = max(math.prod(data.shape[-2:]), math.prod(shape)) * dtype.itemsize
-    step = max(1, _BATCH_BYTES // size)
+    step = max(1, limits.BATCH // size)
     # Always read-only, or numba would compile a second version of the kernel.
     constants = [_read_only(argument) for argument in arguments]
 
@@ -75,13 +63,7 @@ def _run(
         result = out[(*index, *[slice(None)] * len(shape))]
         function(_read_only(batch), result.reshape(-1, *shape), *constants)
 
-    batches = list(tile_indices(fields.shape[:-2], step)) if out.size else []
-    if threads == 1 or len(batches) <= 1:
-        for index in batches:
-            run(index)
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(run, batches))
+    map_threads(run, tile_indices(fields.shape[:-2], step) if out.size else [], threads)
     return out.transpose(*np.argsort(order), *range(len(order), out.ndim))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.engine.apply import In, Out, apply_kernel
-from xclimprob.engine.tiles import Layout, run_tiles
+from xclimprob.engine.tiles import run_plain
 from xclimprob.forecast.laws import Law
 from xclimprob.forecast.random import checked_seed, label_keys, uniforms
 from xclimprob.forecast.scale import Scale
@@ -115,20 +115,8 @@ class Distribution:
         ``arrays`` are pieces of ``inputs`` and then the function's own. All end in the same two
         axes of cells.
         """
-        loop = ("outer", "inner")
-        cores = tuple(tuple(range(array.ndim - len(loop))) for array in arrays)
-        layout = Layout(
-            loop=loop,
-            dims=tuple((*core, *loop) for core in cores),
-            cores=cores,
-            dtypes=(self.dtype,) * len(arrays),
-            strided=(False,) * len(arrays),
-            out_shapes=((rows,),),
-            out_dtypes=(self.dtype,),
-            tile_cells=self._tile_cells(rows),
-            lanes=1,
-        )
-        return run_tiles(evaluate_law, layout, (*arguments, self._plan(function)), arrays, 1)[0]
+        plan, cells = self._plan(function), self._tile_cells(rows)
+        return run_plain(evaluate_law, arrays, self.dtype, rows, *arguments, plan, tile_cells=cells)
 
     def _plan(self, function: Callable[..., None]) -> "_Plan":
         return _Plan(function, self.law, len(self.parameters), len(self.scale), self.constants)

@@ -60,8 +60,10 @@ def with_local_predictors(
     if not borrows(training):
         return training
 
-    def mean_at(strides: dict[Hashable, slice]) -> xr.DataArray:
-        mean = ensemble_mean(thinned(cube, strides))
+    def mean_at(strides: dict[Hashable, slice]) -> xr.DataArray | None:
+        if (sparse := thinned(cube, strides)) is None:
+            return None
+        mean = ensemble_mean(sparse)
         return renamed_time(rooted(mean, mean)[0] if rain else mean, "hindcast_time")
 
     field = renamed_time(own["predictor_mean"], "hindcast_time")

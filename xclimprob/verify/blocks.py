@@ -4,14 +4,13 @@ import functools
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xclimprob.engine.graph import Chunks
-from xclimprob.engine.tiles import thread_count
+from xclimprob.engine.chunks import Chunks
+from xclimprob.engine.threads import in_turn, thread_count
 from xclimprob.verify.graph import build_graph
 from xclimprob.verify.inputs.subjects import main_of
 from xclimprob.verify.request import Request
@@ -50,13 +49,12 @@ def score_blocks(
         name: np.empty((*shape, *(sum(chunks[dim]) for dim in request.kept)))
         for name, shape in shapes.items()
     }
-    with ThreadPoolExecutor(threads) as pool:
-        sums = (pool.map if threads > 1 else map)(functools.partial(_summed, parts, request), jobs)
-        for group in groups:
-            total = functools.reduce(add_sums, itertools.islice(sums, len(shares)))
-            for name, value in finish(total, request).items():
-                index: tuple[Any, ...] = (..., *group.values())
-                results[name][index] = value
+    sums = in_turn(functools.partial(_summed, parts, request), jobs, threads)
+    for group in groups:
+        total = functools.reduce(add_sums, itertools.islice(sums, len(shares)))
+        for name, value in finish(total, request).items():
+            index: tuple[Any, ...] = (..., *group.values())
+            results[name][index] = value
     return results
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from isal import isal_zlib
 from xarray.backends.locks import HDF5_LOCK
 
-from xclimprob.engine.tiles import thread_count
+from xclimprob.engine.threads import thread_count
 
 
 def fill_compressed(path: Path, arrays: Mapping[str, Any]) -> None:

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-import dask
+from xclimprob.engine.scheduler import setting
 
 _PATIENCE_SECONDS = 2
 
@@ -19,7 +19,7 @@ def progress_bar(label: str, total: int, shown: bool | None, *, done: int = 0) -
         desc=label,
         total=total,
         initial=done,
-        disable=shown is False or not dask.config.get("xclimprob.progress", True),
+        disable=shown is False or not setting("progress", True),
         delay=0 if shown else _PATIENCE_SECONDS,
         # A job's log should not fill with redrawn bars.
         mininterval=0.2 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30,

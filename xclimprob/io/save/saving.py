@@ -6,9 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import dask
 import xarray as xr
 
+from xclimprob.engine import limits
+from xclimprob.engine.scheduler import setting
 from xclimprob.errors import InputError
 from xclimprob.io.cpt.writer import prepare_cpt, write_cpt
 from xclimprob.io.open.gridded import is_zarr
@@ -41,7 +42,6 @@ FORMATS = {
     "csv": _Format((".csv",), prepare_csv, write_csv),
     "cpt": _Format((".tsv", ".txt", ".cpt"), prepare_cpt, write_cpt),
 }
-_SLOW_BYTES = 256 * 2**20
 _OVERWRITE = ", or pass overwrite=True"
 
 
@@ -69,12 +69,12 @@ def save(
     from xclimprob.io.save.parts import compute_parts
     from xclimprob.io.save.resuming import work_folder
 
-    restart = dask.config.get("xclimprob.restart", False) if restart is None else restart
+    restart = setting("restart", False) if restart is None else restart
     with naming_failures(path), work_folder(dataset, path, restart) as folder:
         stored = compute_parts(dataset, folder / "parts", label, progress)
         hidden = folder / "output" / path.name
         hidden.parent.mkdir()
-        slow = progress is not False and dataset.nbytes > _SLOW_BYTES
+        slow = progress is not False and dataset.nbytes > limits.HELD
         with progress_bar(f"Joining the parts of {path.name}", 1, slow) as bar:
             chosen.write(stored, hidden)
             bar.update()

@@ -14,14 +14,14 @@ import xarray as xr
 from xclimprob.cube.space.places import Place, area_weights, place_of
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.engine import limits
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
+from xclimprob.engine.chunks import staged
 from xclimprob.kernels.borrowing.fields import MODES, summarise_fields
 from xclimprob.kernels.borrowing.lattice import Lattice
 
 # Neighbouring cells share their weather, so more than this add little and cost time.
 SAMPLE_SIZE = 4096
-# Above this, reading the input twice is better than keeping every ensemble mean until it is needed.
-_HELD_BYTES = 256 * 2**20
 
 # Each array's own dimensions, and what it is.
 ARRAYS = {
@@ -33,7 +33,7 @@ ARRAYS = {
 POINTS = ("neighbour_north", "neighbour_east", "neighbour_area")
 
 Points = tuple[np.ndarray, np.ndarray, np.ndarray]
-MeanAt = Callable[[dict[Hashable, slice]], xr.DataArray]
+MeanAt = Callable[[dict[Hashable, slice]], xr.DataArray | None]
 
 
 def summarise(
@@ -113,18 +113,13 @@ def _samples(
     field: xr.DataArray, hindcast: xr.DataArray, observed: xr.DataArray, mean_at: MeanAt | None
 ) -> list[xr.DataArray]:
     samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
-    if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= _HELD_BYTES:
+    if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= limits.HELD:
         return samples
-    from xclimprob.engine.regrouping import is_regrouped
-    from xclimprob.engine.rereading import read_again
-
-    if mean_at is not None and field.chunks and not is_regrouped(field.data):
-        sparse = mean_at(_strides(field, place_of(field)))
+    if mean_at is not None and (sparse := mean_at(_strides(field, place_of(field)))) is not None:
         samples[0] = _sampled(sparse, sparse)
         if place_of(field).dims and hindcast.data.name == field.data.name:
             samples[1] = samples[0]
-    again = read_again([sample.chunk(-1).data for sample in samples])
-    return [sample.copy(data=data) for sample, data in zip(samples, again, strict=True)]
+    return [staged(sample) for sample in samples]
 
 
 def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:

@@ -8,18 +8,17 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
-from xclimprob.engine import graph, regrouping
-from xclimprob.io.save import parts
-from xclimprob.seasonal.methods import borrowing_summary
+from xclimprob.engine import limits, stages
+from xclimprob.engine.chunks import rechunked
 
 READS = Counter()
 
 
 @pytest.fixture(autouse=True)
 def small_counts_as_large(monkeypatch):
-    monkeypatch.setattr(graph, "TASK_BYTES", 200_000)
-    monkeypatch.setattr(regrouping, "_HELD_BYTES", 0)
-    monkeypatch.setattr(borrowing_summary, "_HELD_BYTES", 0)
+    monkeypatch.setattr(limits, "TASK", 200_000)
+    monkeypatch.setattr(limits, "LARGE_CHUNK", 5_000)
+    monkeypatch.setattr(limits, "HELD", 0)
     READS.clear()
     with dask.config.set(scheduler="synchronous"):
         yield
@@ -49,10 +48,7 @@ def test_saving_reads_each_field_once_and_changes_no_value(cubes, tmp_path, same
     models, obs = cubes
     obs = obs if same_grid else obs.coarsen(lat=2, lon=2).mean()
     lazy, expected = terciles(by_field(models, model=1), obs.chunk(time=1)), terciles(models, obs)
-    layers = [x for x in lazy.data.dask.layers.values() if isinstance(x, regrouping.Regrouping)]
     saved = xr.load_dataarray(lazy.prob.save(tmp_path / "terciles.nc"))
-    assert layers
-    assert not any(layer.is_materialized() for layer in layers)
     assert set(READS.values()) == {1}
     assert [path.name for path in tmp_path.iterdir()] == ["terciles.nc"]
     np.testing.assert_allclose(saved, expected, atol=1e-4)
@@ -66,7 +62,7 @@ def test_a_job_stopped_after_reading_does_not_read_again(cubes, tmp_path, monkey
         raise KeyboardInterrupt
 
     with monkeypatch.context() as stopping, pytest.raises(KeyboardInterrupt):
-        stopping.setattr(parts, "_read_part", stop)
+        stopping.setattr(stages, "_read", stop)
         lazy.prob.save(tmp_path / "terciles.nc")
     READS.clear()
     saved = xr.load_dataarray(lazy.prob.save(tmp_path / "terciles.nc"))
@@ -76,8 +72,8 @@ def test_a_job_stopped_after_reading_does_not_read_again(cubes, tmp_path, monkey
 
 def test_a_selection_stores_only_what_it_needs_through_two_regroupings(cubes, tmp_path):
     obs = cubes[1]
-    rows = graph.rechunked(by_field(obs, lon=10).data, (-1, 5, 10))
-    fields = graph.rechunked(rows * 2, (3, -1, 10))
+    rows = rechunked(by_field(obs, lon=10).data, (-1, 5, 10))
+    fields = rechunked(rows * 2, (3, -1, 10))
     saved = obs.copy(data=fields).isel(lon=slice(2, 7)).prob.save(tmp_path / "part.nc")
     np.testing.assert_array_equal(xr.load_dataarray(saved), 2 * obs.isel(lon=slice(2, 7)))
     assert {block[-1] for block in READS} == {0}

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import no_compute
 from xclimprob import InputError
-from xclimprob.engine import tiles
-from xclimprob.engine import whole_fields as fields
+from xclimprob.engine import limits
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.members import member_moments
@@ -83,8 +82,8 @@ def test_result_ignores_the_order_in_memory(values, order, batch):
     stored = grid.copy(data=np.ascontiguousarray(grid.values)).transpose(*values.dims)
     offset, target = xr.DataArray(np.arange(4), dims="lat"), values.isel(lon=[1, 3])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tiles, "_TILE_BYTES", 0)
-        patch.setattr(fields, "_BATCH_BYTES", batch)
+        patch.setattr(limits, "TILE", 0)
+        patch.setattr(limits, "BATCH", batch)
         running, total = run(stored, offset, tile_cells=1 + batch % 50)
         mean, regridded = stored.prob.area_mean(), stored.prob.regrid(target)
     xr.testing.assert_allclose(running.transpose(*values.dims), 2 * values.cumsum("time") + offset)

@@ -1,0 +1,41 @@
+"""Computing on whichever dask scheduler is active, and the settings that go with a job."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+from xclimprob.engine.threads import thread_count, thread_pool
+
+
+def compute(*lazy: Any) -> tuple[Any, ...]:
+    """As ``dask.compute``, but on our own threads if the user has chosen nothing else.
+
+    dask's default pool hangs in a forked process.
+    """
+    import dask
+    import dask.threaded
+
+    if dask.base.get_scheduler() not in (None, dask.threaded.get) or dask.config.get("pool", None):
+        return dask.compute(*lazy)
+    with thread_pool(dask.config.get("num_workers", None) or thread_count()) as pool:
+        return dask.compute(*lazy, scheduler="threads", pool=pool)
+
+
+def on_workers() -> bool:
+    """Whether a client of ``distributed`` is open."""
+    import dask
+
+    return bool(dask.config.get("scheduler", None) == "dask.distributed")
+
+
+def setting(name: str, default: Any) -> Any:
+    """The value of ``xclimprob.<name>`` in dask's configuration."""
+    import dask
+
+    return dask.config.get(f"xclimprob.{name}", default)
+
+
+def settings(**values: Any) -> AbstractContextManager[Any]:
+    """Give `setting` these values within a ``with`` block."""
+    import dask
+
+    return dask.config.set({f"xclimprob.{name}": value for name, value in values.items()})
