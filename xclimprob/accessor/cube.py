@@ -62,8 +62,8 @@ class CubeMethods(AccessorBase):
         DataArray or Dataset
             A cube with the coordinate ``months``. An ensemble forecast stays one.
         """
-        from xclimprob.cube import reshaping
         from xclimprob.cube.time import seasons
+        from xclimprob.forecast import reshaping
 
         operation = partial(seasons.season, name=season, how=how, year=year)
         return reshaping.reshape(self._obj, operation, "season", variable)
@@ -88,7 +88,8 @@ class CubeMethods(AccessorBase):
         DataArray or Dataset
             A cube of the same shape. An ensemble forecast stays one.
         """
-        from xclimprob.cube import anomalies, reshaping
+        from xclimprob.cube import anomalies
+        from xclimprob.forecast import reshaping
 
         operation = partial(anomalies.anomalies, baseline=baseline)
         return reshaping.reshape(self._obj, operation, "anomalies", variable)
@@ -120,8 +121,8 @@ class CubeMethods(AccessorBase):
         DataArray or Dataset
             A cube with the target's spatial dimensions last.
         """
-        from xclimprob.cube import reshaping
         from xclimprob.cube.space import regrid
+        from xclimprob.forecast import reshaping
 
         operation = partial(regrid.regrid, target=target, method=method)
         return reshaping.reshape(self._obj, operation, "regrid", variable)
@@ -152,8 +153,8 @@ class CubeMethods(AccessorBase):
             A cube without a place for one region. For several it runs along ``region``, with
             their outlines as well-known text in the coordinate ``geometry``.
         """
-        from xclimprob.cube import reshaping
         from xclimprob.cube.space.area_means import area_mean
+        from xclimprob.forecast import reshaping
 
         operation = partial(area_mean, regions=regions, name=name)
         return reshaping.reshape(self._obj, operation, "area_mean", variable)

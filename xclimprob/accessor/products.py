@@ -138,3 +138,42 @@ class ProductMethods(AccessorBase):
         from xclimprob.forecast.products import sample
 
         return sample(self._obj, n, seed, variable)
+
+    def convert(self, units: str) -> xr.Dataset:
+        """The same forecast in other units, with its record, climatology and bounds.
+
+        An anomaly or a change takes no offset. Rates and totals convert by each target's own
+        number of days.
+
+        Examples
+        --------
+        >>> import xclimprob as xcp
+        >>> models, obs = xcp.tutorial.seasonal("rainfall", shape=(2, 2))
+        >>> forecast = models.prob.regress_downscale(obs).prob.mme_combine()
+        >>> forecast.prob.convert("mm/day").prob.mean().attrs["units"]
+        'mm/day'
+        """
+        from xclimprob.forecast.rescaling import convert
+
+        return convert(self._obj, units)
+
+    def shift(self, amount: float | xr.DataArray) -> xr.Dataset:
+        """The forecast of the quantity plus ``amount``, with its record, climatology and bounds.
+
+        An array is matched by label; one along time must cover the record's times too. A
+        transformed forecast, such as one of rain, is refused.
+        """
+        from xclimprob.forecast.rescaling import shift
+
+        return shift(self._obj, amount)
+
+    def scale(self, factor: float | xr.DataArray, *, units: str | None = None) -> xr.Dataset:
+        """The forecast of the quantity times ``factor``, with its record, climatology and bounds.
+
+        ``units`` names the result's units, if they are no longer the same. An array of factors is
+        matched as in ``shift``, and must be positive. One negative number mirrors a forecast that
+        is not transformed.
+        """
+        from xclimprob.forecast.rescaling import scale
+
+        return scale(self._obj, factor, units)

@@ -53,4 +53,6 @@ def _refit(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> xr.Dataset
 
 def _as_forecast(variables: dict[str, xr.DataArray], source: xr.Dataset) -> xr.Dataset:
     validation = source.attrs.get("validation", "none")
-    return new_forecast(variables, like=source, method="climatology", validation=validation)
+    return new_forecast(
+        variables, like=source, method="climatology", validation=validation, seal=False
+    )

@@ -5,19 +5,23 @@ from typing import Any, TypeGuard
 
 import xarray as xr
 
+from xclimprob.cube.ownership import owning
 from xclimprob.cube.quantities import subject_of
 from xclimprob.engine.aligned import extended
+from xclimprob.forecast.checksum import sealed
 
 FORMAT = 1
 STUDENT = ("mu", "sigma", "dof")
+CLIMATOLOGY = tuple(f"climatology_{name}" for name in STUDENT)
+SCALE = ("power", "lower_bound", "upper_bound")
 
 _LONG_NAMES = {
     "mu": "location of the predictive distribution",
     "sigma": "scale of the predictive distribution",
     "dof": "degrees of freedom of the predictive distribution",
-    "weight": "weight",
     "sample": "ensemble of the predictive distribution",
     "value": "quantile of the predictive distribution",
+    "weight": "weight",
     "power": "exponent of the scale on which the distribution is given",
     "lower_bound": "lowest possible value",
     "upper_bound": "highest possible value",
@@ -39,14 +43,21 @@ def new_forecast(
     method: str,
     validation: str = "none",
     beside: xr.Dataset | None = None,
+    seal: bool = True,
 ) -> xr.Dataset:
     """Bundle a distribution's variables as a forecast of the quantity that ``like`` holds.
 
     The format's own variables get their attributes here; any others keep theirs. All that
-    ``beside`` holds, attributes too, is carried along.
+    ``beside`` holds, attributes too, is carried along. To ``seal`` it is to add the checksum,
+    and to copy what it shares with ``like``; one that users never hold needs neither.
     """
     subject = subject_of(like)
     forecast = extended(xr.Dataset() if beside is None else beside, variables)
+    # The format's own variables print first.
+    order = dict.fromkeys(n for n in (*_LONG_NAMES, *forecast.data_vars) if n in forecast.data_vars)
+    forecast = xr.Dataset(
+        {n: forecast.variables[n] for n in order}, forecast.coords, forecast.attrs
+    )
     for key in _LONG_NAMES.keys() & forecast.data_vars.keys():
         attrs = {"long_name": _LONG_NAMES[key]}
         if key in _UNITLESS:
@@ -54,16 +65,21 @@ def new_forecast(
         elif key in _NEVER_TRANSFORMED or "power" not in forecast:
             held = subject.differenced("difference", "") if "sigma" in key else subject
             attrs = held.attrs() | attrs
+        else:
+            attrs["long_name"] += ", on the scale of the quantity ** power"
         # A source file's packing or fill value would corrupt these when they are saved.
         forecast.variables[key].attrs, forecast.variables[key].encoding = attrs, {}
+    main = next(iter(order))
+    note = f"{main} is on a transformed scale (value ** power): use .prob.mean()"
     forecast.attrs = {
+        **({"note": note} if "power" in forecast else {}),
         "Conventions": "CF-1.8",
         "xclimprob_format": FORMAT,
         "method": method,
         "validation": validation,
         **subject.subject_attrs(),
     } | forecast.attrs
-    return forecast
+    return sealed(owning(forecast, like)) if seal else forecast
 
 
 def is_forecast(obj: Any) -> TypeGuard[xr.Dataset]:

@@ -5,26 +5,34 @@ import xarray as xr
 
 from xclimprob.engine.apply import In, working_dtype
 from xclimprob.errors import InputError
+from xclimprob.forecast.checksum import CHECKSUM, EDITED, unsealed
 from xclimprob.forecast.dataset import FORMAT, is_forecast, new_forecast
 from xclimprob.forecast.distribution import Distribution
 
 _WITHIN = "xclimprob_within"
 
 
-def as_forecast(obj: xr.Dataset | xr.DataArray, *, variable: str | None = None) -> xr.Dataset:
-    """A forecast as it is, or a raw cube as one: of its members, its quantiles or its models."""
+def as_forecast(
+    obj: xr.Dataset | xr.DataArray, *, variable: str | None = None, with_record: bool = True
+) -> xr.Dataset:
+    """A forecast, checked and without its checksum; or a raw cube as a forecast.
+
+    A cube's distribution is that of its members, its quantiles or else its models.
+    """
     if is_forecast(obj):
         if obj.attrs.get("xclimprob_format", FORMAT) > FORMAT:
             raise InputError(
                 f"This forecast has format {obj.attrs['xclimprob_format']}, and this release "
                 f"reads up to {FORMAT}; upgrade xclimprob"
             )
-        return obj
+        return unsealed(obj, with_record)
+    if variable is None and isinstance(obj, xr.Dataset) and CHECKSUM in obj:
+        raise InputError(EDITED)
     from xclimprob.cube.roles import as_cube
 
     cube = as_cube(obj, variable=variable)
     if "quantile" in cube.dims and "member" not in cube.dims:
-        return new_forecast({"value": cube}, like=cube, method="quantiles")
+        return new_forecast({"value": cube}, like=cube, method="quantiles", seal=False)
     if "member" not in cube.dims:
         if "model" not in cube.dims:
             raise InputError(
@@ -41,7 +49,7 @@ def as_forecast(obj: xr.Dataset | xr.DataArray, *, variable: str | None = None) 
 
 def distribution_of(obj: xr.Dataset | xr.DataArray, *, variable: str | None = None) -> Distribution:
     """The distribution that a forecast Dataset, or a raw cube with members, describes."""
-    forecast = as_forecast(obj, variable=variable)
+    forecast = as_forecast(obj, variable=variable, with_record=False)
     if "mu" in forecast:
         return _student_or_mixture(forecast)
     return _ensemble(forecast) if "sample" in forecast else _quantiles(forecast)

@@ -1,5 +1,7 @@
 """Numbers read off a forecast of any kind, in the observations' units."""
 
+import re
+
 import numpy as np
 import xarray as xr
 
@@ -9,19 +11,21 @@ from xclimprob.forecast.kinds import as_forecast, distribution_of
 from xclimprob.forecast.labels import Threshold, along, as_threshold, labelled
 from xclimprob.kernels.compiler.jit import Array
 
+_LONGEST_NAME = 64
+
 
 def mean(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.DataArray:
-    forecast = as_forecast(obj, variable=variable)
-    return labelled(distribution_of(forecast).mean(), forecast, "mean", "forecast mean")
+    forecast = as_forecast(obj, variable=variable, with_record=False)
+    return _product(distribution_of(forecast).mean(), forecast, "mean", "forecast mean")
 
 
 def std(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.DataArray:
-    forecast = as_forecast(obj, variable=variable)
-    return labelled(distribution_of(forecast).std(), forecast, "std", "standard deviation")
+    forecast = as_forecast(obj, variable=variable, with_record=False)
+    return _product(distribution_of(forecast).std(), forecast, "std", "standard deviation")
 
 
 def cdf(obj: xr.Dataset | xr.DataArray, x: Threshold, variable: str | None = None) -> xr.DataArray:
-    forecast = as_forecast(obj, variable=variable)
+    forecast = as_forecast(obj, variable=variable, with_record=False)
     result = distribution_of(forecast).cdf(as_threshold(x, forecast))
     return labelled(result, forecast, "cdf", f"probability of at most {_named(x)}", units="1")
 
@@ -32,36 +36,36 @@ def exceedance(
     over: str | None = None,
     variable: str | None = None,
 ) -> xr.DataArray:
-    forecast = as_forecast(obj, variable=variable)
+    forecast = as_forecast(obj, variable=variable, with_record=False)
     threshold, meaning = as_threshold(x, forecast), f"probability of more than {_named(x)}"
     if over is None:
         result = distribution_of(forecast).exceedance(threshold)
     else:
         result, meaning = _exceeded_so_far(forecast, threshold, over), f"{meaning} so far"
-    return labelled(result, forecast, "exceedance", meaning, units="1")
+    return _product(result, forecast, "exceedance", meaning, units="1")
 
 
 def quantile(
     obj: xr.Dataset | xr.DataArray, q: Threshold, variable: str | None = None
 ) -> xr.DataArray:
-    forecast = as_forecast(obj, variable=variable)
+    forecast = as_forecast(obj, variable=variable, with_record=False)
     levels = _fractions(q, "quantile")
     if not isinstance(q, xr.DataArray) and levels.ndim == 0:
         levels = levels.assign_coords(quantile=levels)
     result = distribution_of(forecast).quantile(levels)
-    return labelled(result, forecast, "quantile_value", "quantile")
+    return _product(result, forecast, "quantile_value", "quantile")
 
 
 def interval(
     obj: xr.Dataset | xr.DataArray, level: Threshold = 0.9, variable: str | None = None
 ) -> xr.DataArray:
-    forecast = as_forecast(obj, variable=variable)
+    forecast = as_forecast(obj, variable=variable, with_record=False)
     nominal = _fractions(level, "nominal")
     sides = xr.DataArray([-0.5, 0.5], {"bound": ["lower", "upper"]}, ["bound"])
     result = distribution_of(forecast).quantile(0.5 + sides * nominal)
     if nominal.ndim == 0:
         result = result.assign_coords(nominal=nominal.variable)
-    return labelled(result, forecast, "interval", "central prediction interval")
+    return _product(result, forecast, "interval", "central prediction interval")
 
 
 def sample(
@@ -69,9 +73,19 @@ def sample(
 ) -> xr.DataArray:
     if not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"The number of draws must be a positive whole number, not {n!r}")
-    forecast = as_forecast(obj, variable=variable)
-    draws = labelled(distribution_of(forecast).sample(n, seed), forecast, "sample", "random draws")
+    forecast = as_forecast(obj, variable=variable, with_record=False)
+    draws = _product(distribution_of(forecast).sample(n, seed), forecast, "sample", "random draws")
     return draws.assign_attrs(joint_paths="false")
+
+
+def _product(
+    product: xr.DataArray, forecast: xr.Dataset, name: str, meaning: str, units: str | None = None
+) -> xr.DataArray:
+    """Named as in ``air_temperature_mean``, so that products of several quantities merge."""
+    product = labelled(product, forecast, name, meaning, units)
+    if words := re.findall(r"[^\W_]+", product.attrs["quantity"].lower()):
+        product.name = "_".join([*words, name.removesuffix("_value")])[-_LONGEST_NAME:].lstrip("_")
+    return product
 
 
 def _named(x: Threshold) -> str:

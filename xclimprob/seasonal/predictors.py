@@ -75,7 +75,7 @@ def as_predictor(record: xr.DataArray, season: str) -> xr.DataArray:
     # A model's forecast was known when it started; an observation, once its months had ended.
     notice = int((own.months or 1) + record["lead"]) if "lead" in record.coords else 0
     labels = {"time": target.time, "months": target.months, "lead": lead + notice}
-    return record.assign_coords(labels).assign_attrs({_EARLIER: season})
+    return record.copy().assign_coords(labels).assign_attrs({_EARLIER: season})
 
 
 def matched_predictor(further: xr.DataArray, cube: xr.DataArray) -> xr.DataArray:

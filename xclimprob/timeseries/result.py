@@ -5,10 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.ownership import owning
 from xclimprob.cube.panels import Panel
 from xclimprob.cube.time.timeline import LONGEST_HORIZON, check_count
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds, panel_bounds
+from xclimprob.forecast.checksum import sealed
 from xclimprob.forecast.dataset import new_forecast
 from xclimprob.forecast.random import checked_seed
 
@@ -50,7 +52,7 @@ def record_forecast(
         variables |= limits
     past = [name for name, coord in record.coords.items() if "time" in coord.dims]
     variables["training_observed"] = record.drop_vars(past).rename(time="training_time")
-    forecast = new_forecast(variables, like=record, method=method, validation="forward")
+    forecast = new_forecast(variables, like=record, method=method, validation="forward", seal=False)
     future = panel.timeline.future(forecast.sizes["ahead"])
     forecast = forecast.rename(ahead="time")
     known = record["time"].values
@@ -58,4 +60,4 @@ def record_forecast(
     forecast = forecast.assign_coords(time=future, training_time=known, origin=origin)
     if "sample" in variables:
         forecast.attrs["joint_paths"] = "true"
-    return forecast.unify_chunks()
+    return sealed(owning(forecast, record).unify_chunks())

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.forecast.checksum import unsealed
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.kinds import main_variable
 from xclimprob.io.text.axes import check_size
@@ -21,6 +22,7 @@ def prepare_csv(dataset: xr.Dataset) -> xr.Dataset:
     dataset = dataset.drop_vars("geometry", errors="ignore")
     if is_forecast(dataset):
         own = main_variable(dataset).dims
+        dataset = unsealed(dataset)
         dataset = dataset.drop_dims([dim for dim in dataset.dims if dim not in own])
     for dims in _groups(dataset):
         check_size({str(dim): dataset.sizes[dim] for dim in dims})

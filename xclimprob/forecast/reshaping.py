@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable
 
 import xarray as xr
 
-from xclimprob.cube.paths import reshape_paths
+from xclimprob.cube.ownership import owning
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
+from xclimprob.forecast.checksum import sealed, unsealed
+from xclimprob.forecast.paths import reshape_paths
 
 
 def reshape(
@@ -17,13 +19,19 @@ def reshape(
 ) -> xr.Dataset | xr.DataArray:
     """A cube for a cube. An ensemble forecast stays one, since each member is a whole path."""
     if isinstance(obj, xr.DataArray) or variable is not None or not _is_forecast(obj):
-        return operation(as_cube(obj, variable=variable))
+        return owning(operation(as_cube(obj, variable=variable)), obj)
     if "sample" not in obj or "power" in obj:
         raise InputError(
             f"A fitted forecast says nothing of how its times and places vary together, so {name} "
             f"cannot be applied to it. Apply {name} to the data before fitting"
             + (", or forecast with paths=" if name in ("season", "anomalies") else "")
         )
+    return sealed(owning(_reshaped_ensemble(unsealed(obj), operation, name), obj))
+
+
+def _reshaped_ensemble(
+    obj: xr.Dataset, operation: Callable[[xr.DataArray], xr.DataArray], name: str
+) -> xr.Dataset:
     if obj.attrs.get("joint_paths") == "true" and "training_observed" in obj:
         return reshape_paths(obj, operation, name)
     sample = operation(as_cube(obj["sample"].assign_attrs(long_name=obj.attrs.get("quantity", ""))))

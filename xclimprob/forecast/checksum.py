@@ -1,0 +1,110 @@
+"""The ``checksum`` variable, by which a forecast shows that xarray has computed with it.
+
+``forecast + 1`` and ``forecast.mean("lat")`` act on ``sigma``, ``dof`` and ``power`` too, and give
+a distribution that means nothing. Selecting, masking and joining move each cell's checksum with
+the numbers that it was made from, and anything else makes the two disagree.
+
+Saved forecasts hold these numbers, so the formula is part of the file format.
+"""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.errors import InputError
+from xclimprob.kernels.compiler.jit import Array
+
+CHECKSUM = "checksum"
+EDITED = (
+    "This forecast's numbers were changed by arithmetic, averaging or interpolation, which xarray "
+    "applies to its spread, weights and record too. Use .prob.convert(units), .prob.shift(amount) "
+    "or .prob.scale(factor). To average or interpolate, do that to the data before forecasting, or "
+    "to a product such as .prob.mean(). If you set its variables on purpose, call "
+    f".drop_vars({CHECKSUM!r})"
+)
+_ATTRS = {"long_name": "checksum, by which products notice arithmetic on the forecast"}
+_ODD = np.uint32(0x9E3779B1)
+# Large numbers of both signs, and never whole, so that clip, abs and round change them.
+_OFFSET = np.float32(57343.5)
+
+
+def sealed(forecast: xr.Dataset) -> xr.Dataset:
+    """The forecast with a checksum of the numbers that it now holds."""
+    return forecast.assign({CHECKSUM: checksum_of(forecast)}) if _guarded(forecast) else forecast
+
+
+def checksum_of(forecast: xr.Dataset) -> xr.Variable:
+    """A fresh checksum of each cell; NaN where there is no forecast."""
+    found = _apply(_checksum, _guarded(forecast), np.float32)
+    found.attrs = dict(_ATTRS)
+    return found
+
+
+def unsealed(forecast: xr.Dataset, with_record: bool = True) -> xr.Dataset:
+    """The forecast without its checksum, which must agree. Lazy values check it in their tasks.
+
+    Arithmetic on equally weighted paths is right, and can only put their record out of step; so
+    they are checked only for a caller who reads the record.
+    """
+    if CHECKSUM not in forecast.data_vars:
+        return forecast
+    stated, guarded = forecast.variables[CHECKSUM], _guarded(forecast)
+    plain = forecast.drop_vars(CHECKSUM)
+    name = next((n for n in ("mu", "value", "weight") if n in forecast), "training_observed")
+    if not guarded or (name == "training_observed" and not with_record):
+        return plain
+    if stated.chunks and getattr(checksum_of(forecast).data, "name", "") == stated.data.name:
+        return plain  # The same tasks would only give the same numbers.
+    checked = _apply(_first_if_agreed, [*guarded, stated], guarded[0].dtype)
+    if checked.chunks is None:
+        return plain
+    own = forecast.variables[name]
+    if name == "training_observed":
+        checked = own + (0 * checked).sum().astype(own.dtype)
+    checked.attrs = own.attrs
+    return plain.assign({name: checked})
+
+
+def _guarded(forecast: xr.Dataset) -> list[xr.Variable]:
+    for names in (("mu", "sigma"), ("value",), ("weight",)):
+        if all(name in forecast for name in names):
+            return [forecast.variables[name] for name in names]
+    if "training_observed" in forecast and "time" in forecast.coords:
+        from xclimprob.cube.time.periods import periods_of
+
+        time = forecast.variables["time"]
+        return [xr.Variable(time.dims, periods_of(forecast).decimal_years.reshape(time.shape))]
+    return []
+
+
+def _apply(function: Any, variables: list[xr.Variable], dtype: Any) -> xr.Variable:
+    return xr.apply_ufunc(
+        function, *variables, dask="parallelized", output_dtypes=[dtype], keep_attrs=False
+    )
+
+
+@np.errstate(all="ignore")
+def _checksum(*arrays: Array) -> Array:
+    """Sixteen bits from the float32 values of each cell; NaN where any is missing."""
+    shape = np.broadcast_shapes(*(np.shape(array) for array in arrays))
+    state, out = np.zeros(shape, np.uint32), np.empty(shape, np.float32)
+    for array in arrays:
+        np.add(array, 0, out=out, dtype=np.float32)  # which also makes -0.0 into 0.0
+        state += out.view(np.uint32)
+        state *= _ODD
+    state >>= np.uint32(16)
+    np.subtract(state.view(np.int32), _OFFSET, out=out, dtype=np.float32)
+    for array in arrays:
+        np.copyto(out, np.nan, where=~np.isfinite(array))
+    return out
+
+
+def _first_if_agreed(*arrays: Array) -> Array:
+    """A missing checksum agrees: joining a forecast that has none leaves such gaps."""
+    *guarded, stated = arrays
+    error = np.abs(_checksum(*guarded) - stated)
+    if (error > 0).any():
+        raise InputError(EDITED)
+    first = np.asarray(guarded[0])
+    return first if first.shape == error.shape else np.broadcast_to(first, error.shape).copy()
