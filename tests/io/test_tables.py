@@ -4,7 +4,6 @@ import pytest
 import xarray as xr
 
 from xclimprob import InputError
-from xclimprob.io.tables import parsing
 from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.text.cells import numbers
 from xclimprob.io.text.dates import iso_periods, parse_times
@@ -26,22 +25,16 @@ def test_rows_keep_their_line_numbers_and_identifiers_their_zeros(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_a_table_parsed_in_pieces_is_the_same(tmp_path, monkeypatch, ending):
+def test_cells_past_the_sampled_rows_are_checked_too(tmp_path, ending):
     rows = [f"{n:03d};{n},125;{n}" for n in range(300)]
     rows[200], rows[250] = "200;n/a;200", ";;"
     text = ending.join(["id;rain;count", *rows[:280]]) + "\r" + "\r\n".join(rows[280:])
-    whole = table(tmp_path, text, decimal=",")
-    monkeypatch.setattr(parsing, "_PIECE_CELLS", 1)
-    monkeypatch.setattr(parsing, "_FEWEST_ROWS", 50)
-    for frame in (whole, table(tmp_path, text, decimal=",")):
-        kept = np.delete(np.arange(300), 250)
-        assert frame.index.tolist() == (kept + 2).tolist()
-        assert frame["id"].tolist() == [f"{n:03d}" for n in kept]
-        expected = np.where(kept == 200, np.nan, kept + 0.125)
-        np.testing.assert_array_equal(numbers(frame["rain"], decimal=","), expected)
-    for line in (150, 151):  # The last of a piece, and the first of the next.
-        with pytest.raises(InputError, match=f"Line {line + 1} has more"):
-            table(tmp_path, text.replace(rows[line - 1], f"{rows[line - 1]};7"))
+    frame, kept = table(tmp_path, text, decimal=","), np.delete(np.arange(300), 250)
+    assert frame.index.tolist() == (kept + 2).tolist()
+    assert frame["id"].tolist() == [f"{n:03d}" for n in kept]
+    np.testing.assert_array_equal(frame["rain"], np.where(kept == 200, np.nan, kept + 0.125))
+    with pytest.raises(InputError, match="Line 151 has more"):
+        table(tmp_path, text.replace(rows[149], f"{rows[149]};7"))
 
 
 def test_a_table_of_text_alone_has_a_header(tmp_path):

@@ -14,7 +14,7 @@ class CPTBackend(BackendEntrypoint):
     """``xr.open_dataset(path, engine="cpt")``, with ``variable=`` to pick one field."""
 
     description = "Climate Predictability Tool v10 text: grids, stations and indices"
-    open_dataset_parameters = ("filename_or_obj", "drop_variables", "variable")
+    open_dataset_parameters = ("filename_or_obj", "drop_variables", "variable", "encoding")
 
     def open_dataset(
         self,
@@ -22,8 +22,9 @@ class CPTBackend(BackendEntrypoint):
         *,
         drop_variables: str | Iterable[str] | None = None,
         variable: str | None = None,
+        encoding: str | None = None,
     ) -> xr.Dataset:
-        dataset = read_cpt(filename_or_obj, variable=variable)
+        dataset = read_cpt(filename_or_obj, variable=variable, encoding=encoding)
         return dataset.drop_vars(drop_variables or [], errors="ignore")
 
     def guess_can_open(self, filename_or_obj: Any) -> bool:

@@ -1,17 +1,15 @@
 """The syntax of CPT v10 text: a line of tags, a line of column labels, and rows of numbers."""
 
-import functools
-import itertools
+import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from xclimprob.errors import InputError
-from xclimprob.io.cpt.rows import BadRowError, row_values
 from xclimprob.io.text.axes import check_size
+from xclimprob.io.text.cells import MISSING_WORDS
 
 NAMESPACE = "xmlns:cpt=http://iri.columbia.edu/CPT/v10/"
 
@@ -31,7 +29,7 @@ class Block:
     line: int
     tags: dict[str, str]
     columns: tuple[str, ...]
-    rows: tuple[Any, ...] = ()  # Latitudes, or text.
+    rows: tuple[str, ...] = ()
     values: np.ndarray = field(init=False)
     station_rows: dict[str, list[str]] = field(default_factory=dict)
 
@@ -63,6 +61,11 @@ class Block:
         return values
 
 
+def fortran_number(cell: str) -> float:
+    """A number whose exponent may be marked D, or NaN for a missing value."""
+    return np.nan if cell in MISSING_WORDS else float(cell.lower().replace("d", "e"))
+
+
 def _as_cpt_wrote(lines: list[str]) -> list[str]:
     """Undo the quotes and separators of a spreadsheet through which the file has passed."""
     head = "".join(lines[:20])
@@ -85,16 +88,8 @@ class BlockReader:
         self.blocks: list[Block] = []
         lines = _as_cpt_wrote(lines)
         self._lines = list(filter(str.strip, lines))
-        self._numbers: Sequence[int] = range(1, len(lines) + 1)
-        if self._lines != lines[: len(self._lines)]:
-            self._numbers = [at + 1 for at, line in enumerate(lines) if line.strip()]
+        self._numbers = [at + 1 for at, line in enumerate(lines) if line.strip()]
         self._at = next((at for at, line in enumerate(self._lines) if _OPENING.match(line)), 0)
-        self._headings: dict[tuple[str, int], tuple[str, ...]] = {}
-        self._spans: list[range] = []
-        self._read_blocks()
-        self._read_values()
-
-    def _read_blocks(self) -> None:
         tags: dict[str, str] = {}
         by_field: dict[str | None, dict[str, str]] = {}
         while self._at < len(self._lines):
@@ -114,7 +109,10 @@ class BlockReader:
 
     def _read_tags(self) -> dict[str, str]:
         line = self._lines[self._at].strip()
-        tags = dict(itertools.chain.from_iterable(map(_tags_in, line.split(","))))
+        tags = {}
+        for _, *pairs in map(_TAG.split, line.split(",")):
+            for name, value in zip(pairs[::2], pairs[1::2], strict=True):
+                tags[name.lower()] = value.strip(" \t;")
         if not tags and line.startswith("cpt:T"):
             self.listed_times = line.split()[1:]
         elif not tags and not line.lower().startswith(("xmlns", "cpt:", "#", "```")):
@@ -132,10 +130,7 @@ class BlockReader:
         except InputError as error:
             raise self._error(str(error), -1) from None
         self._need(height + 1)
-        heading = (self._lines[self._at], width)
-        if heading not in self._headings:
-            self._headings[heading] = tuple(self._labels(width))
-        block = Block(self._numbers[self._at - 1], tags, self._headings[heading])
+        block = Block(self._numbers[self._at - 1], tags, tuple(self._labels(width)))
         self._at += 1
         while found := _STATION_ROW.match(self._lines[self._at]):
             if "=" in self._lines[self._at][:20]:
@@ -144,7 +139,9 @@ class BlockReader:
             block.station_rows[name] = self._labels(width, named=True)
             self._at += 1
             self._need(height)
-        self._spans.append(range(self._at, self._at + height))
+        lines = self._lines[self._at : self._at + height]
+        block.rows = tuple(line.split(None, 1)[0] for line in lines)
+        block.values = np.array([self._row(at, width) for at in range(height)])
         self._at += height
         return block
 
@@ -165,35 +162,25 @@ class BlockReader:
                 raise self._error(f"there are {found} labels but cpt:ncol={width}.")
         return words[:width]
 
-    def _read_values(self) -> None:
-        """All rows of one width go to the parser at once, since a call has a high fixed cost."""
-        groups: dict[tuple[int, bool], list[tuple[Block, range]]] = {}
-        for block, span in zip(self.blocks, self._spans, strict=True):
-            groups.setdefault((len(block.columns), block.is_grid), []).append((block, span))
-        for (width, grid), group in groups.items():
-            lines: list[str] = []
-            for _, span in group:
-                lines += self._lines[span.start : span.stop]
+    def _row(self, offset: int, width: int) -> np.ndarray:
+        """The numbers after a line's label. Only tabs can show that a cell is empty."""
+        line = self._lines[self._at + offset]
+        cells = line.split()[1:]
+        if (found := len(cells)) != width:
+            cells = [cell.strip() for cell in line.split("\t")[1:]]
+            if len(cells) != width:
+                raise self._error(f"there are {found} values but cpt:ncol={width}.", offset)
+        with contextlib.suppress(ValueError):
+            return np.array(cells, float)
+        row = np.empty(width)
+        for at, cell in enumerate(cells):
             try:
-                values = row_values(lines, width, latitudes=grid)
-            except BadRowError as error:
-                self._at = [at for _, span in group for at in span][error.position]
-                raise self._error(str(error)) from None
-            labels = values[:, 0].tolist() if grid else [line.split(None, 1)[0] for line in lines]
-            start = 0
-            for block, span in group:
-                rows = slice(start, start := start + len(span))
-                block.rows, block.values = tuple(labels[rows]), values[rows, -width:]
+                row[at] = fortran_number(cell)
+            except ValueError:
+                raise self._error(f"{cell[:30]!r} is not a number.", offset) from None
+        return row
 
 
-@functools.lru_cache(maxsize=1024)
-def _tags_in(text: str) -> tuple[tuple[str, str], ...]:
-    _, *pairs = _TAG.split(text)
-    named = zip(pairs[::2], pairs[1::2], strict=True)
-    return tuple([(name.lower(), value.strip(" \t;")) for name, value in named])
-
-
-@functools.lru_cache(maxsize=16)
 def _shape(nrow: str | None, ncol: str | None, row: str | None, col: str | None) -> tuple[int, int]:
     if nrow is None or ncol is None or row is None or col is None:
         raise InputError("a block needs the tags cpt:nrow, cpt:ncol, cpt:row and cpt:col.")

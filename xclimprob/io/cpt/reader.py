@@ -16,17 +16,22 @@ from xclimprob.io.text.cells import from_text
 from xclimprob.io.text.lines import read_lines, reading
 
 
-def is_cpt(path: PathLike) -> bool:
+def is_cpt(path: PathLike, encoding: str | None = None) -> bool:
     """Whether a file begins as CPT v10 text does."""
-    with Path(path).expanduser().open("rb") as file:
-        start = file.read(1000)
-    return (
-        re.search(rb'(?i)(^|[\r\n])(\xef\xbb\xbf)?[ "]*(xmlns:cpt|cpt:\w+) *=', start) is not None
-    )
+    try:
+        with Path(path).expanduser().open(encoding=encoding or "utf-8", errors="replace") as file:
+            start = file.read(1000)
+    except (LookupError, UnicodeError):  # Reading it says what is wrong.
+        return False
+    return re.search(r'(?im)^[\ufeff "]*(xmlns:cpt|cpt:\w+) *=', start) is not None
 
 
 def read_cpt(
-    path: PathLike, *, variable: str | None = None, missing: Sequence[float] = ()
+    path: PathLike,
+    *,
+    variable: str | None = None,
+    missing: Sequence[float] = (),
+    encoding: str | None = None,
 ) -> xr.Dataset:
     """Read grids, stations or indices, with one variable per field.
 
@@ -34,7 +39,7 @@ def read_cpt(
     not fit one Dataset, so ``variable`` must then pick one.
     """
     with reading(path):
-        reader = BlockReader(read_lines(path))
+        reader = BlockReader(read_lines(path, encoding))
         fields = _group_fields(reader.blocks, several=reader.declared.get("nfields", "1") != "1")
         if not fields:
             raise InputError("The file holds no data.")
@@ -53,15 +58,11 @@ def _group_fields(blocks: list[Block], several: bool) -> dict[str, list[Block]]:
     """A name that returns on another grid, or repeats a block, starts another field."""
     groups: dict[tuple[Any, ...], list[Block]] = {}
     repeats: dict[Any, int] = {}
-    grids: dict[Any, int] = {}
-    by_degrees: dict[Any, int] = {}
     for block in blocks:
-        name = from_text(block.tags.get("field") or "value")
+        name = from_text(block.tags.get("stem") or block.tags.get("field") or "value")
         kind = (name, block.tags["row"].lower(), block.tags["col"].lower())
         labels = (block.columns, block.rows)
-        if (grid := grids.get(labels)) is None and block.is_grid:
-            degrees = tuple(tuple(block.degrees(axis)) for axis in labels)
-            grid = grids[labels] = by_degrees.setdefault(degrees, len(by_degrees))
+        grid = tuple(tuple(block.degrees(axis)) for axis in labels) if block.is_grid else None
         identity = (labels, frozenset(block.tags.items())) if several else None
         repeats[identity] = repeats.get(identity, 0) + several
         groups.setdefault((kind, grid, repeats[identity]), []).append(block)

@@ -9,17 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.time.calendars import month_numbers
-from xclimprob.io.cpt.blocks import Block
-from xclimprob.io.cpt.rows import fortran_number
+from xclimprob.io.cpt.blocks import Block, fortran_number
 from xclimprob.io.text.axes import check_position, check_size, time_axis
 from xclimprob.io.text.cells import from_text, numbers
 from xclimprob.io.text.dates import BadDateError, Times, iso_periods
 from xclimprob.io.text.missing_codes import mask_codes, mask_equal
 
 TERCILES = ("below", "normal", "above")
-_TAG_DIMS = {"model": "model", "m": "member", "z": "level", "c": "category"}
+_TAG_DIMS = {"model": "model", "member": "member", "m": "member", "z": "level", "c": "category"}
 _DESCRIPTIVE_TAGS = frozenset(
-    ("field", "t", "s", "l", "nrow", "ncol", "row", "col", "units", "missing", "clim_prob")
+    ("field", "stem", "t", "s", "l", "nrow", "ncol", "row", "col", "units", "missing", "clim_prob")
 )
 _STATION_ROWS = {"y": "lat", "lat": "lat", "x": "lon", "lon": "lon", "elev": "elevation"}
 
@@ -31,17 +30,13 @@ def field_cube(blocks: list[Block], missing: Sequence[float]) -> xr.DataArray:
     check_size(sizes)
     values = np.full(tuple(sizes.values()), np.nan)
     filled = np.zeros(values.shape[:-2] if blocks[0].is_grid else values.shape, bool)
-    coded = {block.tags.get("missing"): block for block in blocks}
-    codes = {text: _missing_code(block) for text, block in coded.items()}
     for block, index in zip(blocks, zip(*axes.positions.values(), strict=True), strict=True):
-        seen = filled[index[: filled.ndim]]
-        if seen.any() if seen.ndim else seen:
+        if filled[index[: filled.ndim]].any():
             raise block.error("a time and place that came before is repeated.")
         filled[index[: filled.ndim]] = True
-        if len(codes) > 1:
-            mask_equal(block.values, codes[block.tags.get("missing")])
+        mask_equal(block.values, _missing_code(block))
         values[index] = block.values
-    mask_codes(values, [*missing, *(codes.values() if len(codes) == 1 else ())])
+    mask_codes(values, missing)
 
     tags = blocks[0].tags
     if other := next((b for b in blocks if b.tags.get("units") != tags.get("units")), None):
@@ -97,6 +92,8 @@ class _Axes:
     def _add_tags(self) -> None:
         """Models, members, categories, and any other tag that tells blocks apart."""
         present = set().union(*(block.tags for block in self.blocks)) - _DESCRIPTIVE_TAGS
+        if "member" in present:  # The members' own labels; cpt:M only counts them.
+            present.discard("m")
         for name in (name for name in _TAG_DIMS if name in present):
             self._add_tag(name)
         for name in sorted(present - {*_TAG_DIMS, "standard_name"}):
@@ -106,7 +103,8 @@ class _Axes:
     def _identity(self, numbered: tuple[int, Block]) -> tuple[Any, ...]:
         at, block = numbered
         placed = (axis[at] for axis in self.positions.values())
-        return (*block.time_labels[:1], block.tags.get("s"), block.columns[0], *placed)
+        start = block.tags.get("s") or block.tags.get("l")
+        return (*block.time_labels[:1], start, block.columns[0], *placed)
 
     def _add_tag(self, name: str) -> None:
         labels = [from_text(block.tags.get(name, "")) for block in self.blocks]
@@ -115,7 +113,7 @@ class _Axes:
             if name == "z":
                 self.coords[dim] = labels[0]
             return
-        if dim in ("time", "lead", "months", "lat", "lon", "station", "region", *self.coords):
+        if dim in ("time", "months", "days", "lat", "lon", "station", "region", *self.coords):
             raise self.blocks[0].error(f"the tag cpt:{name} is not one that CPT defines.")
         keys: Any = labels
         if name != "model" and all(re.fullmatch(r"-?[0-9]{1,9}(\.[0-9]*)?", x) for x in labels):
@@ -158,7 +156,7 @@ class _Axes:
 
     def _leads(self, targets: Times) -> np.ndarray | None:
         """Whole months from each block's start to its first target, where the tags tell."""
-        if targets.months is None:
+        if targets.months is None or "lead" in self.coords:
             return None
         if all("s" in block.tags for block in self.blocks):
             starts = self._dates([[block.tags["s"].split(" ")[0]] for block in self.blocks])

@@ -1,7 +1,6 @@
-"""The way in for every file that is not a binary grid: CPT text, delimited tables and Parquet."""
+"""The way in for every file that is not a binary grid: CPT text and tables."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import xarray as xr
@@ -9,11 +8,11 @@ import xarray as xr
 from xclimprob.errors import InputError
 from xclimprob.io.cpt.reader import is_cpt, read_cpt
 from xclimprob.io.save.atomic import PathLike
-from xclimprob.io.tables.columns import name_headerless
+from xclimprob.io.tables.columns import name_headerless, name_key
 from xclimprob.io.tables.cubes import table_cubes
-from xclimprob.io.tables.reader import name_key, read_table
+from xclimprob.io.tables.reader import read_table
 from xclimprob.io.tables.stations import locate_stations
-from xclimprob.io.text.lines import reading
+from xclimprob.io.text.lines import existing_file, reading
 
 
 def read_text_cube(
@@ -24,6 +23,8 @@ def read_text_cube(
     columns: Sequence[str] | str | None = None,
     date_format: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
     missing: float | Sequence[float] = (),
 ) -> xr.Dataset:
     """Read a CPT file or a table into memory, with the standard dimension names.
@@ -42,6 +43,11 @@ def read_text_cube(
         The spelling of dates, as in ``strptime``, where it is ambiguous.
     decimal
         ``"."`` or ``","``, where ``1,234`` is ambiguous.
+    encoding
+        The encoding of text that is not UTF-8, in ``path`` and in ``stations``.
+    sheet
+        A workbook's sheet, or one of several tables in a text file: its name (for a table, words
+        from its title) or its position from 0.
     missing
         Numbers that mark missing values, beside the customary ones such as -999.
     """
@@ -51,18 +57,18 @@ def read_text_cube(
         raise InputError('columns must be a list of names, or "months".')
     codes = np.atleast_1d(np.asarray(missing, float)).tolist()
     with reading(path):
-        if Path(path).expanduser().is_file() and is_cpt(path):
-            dataset = read_cpt(path, variable=variable, missing=codes)
+        if is_cpt(existing_file(path), encoding):
+            dataset = read_cpt(path, variable=variable, missing=codes, encoding=encoding)
         else:
             names = None if isinstance(columns, str) else columns
-            frame = read_table(path, columns=names, decimal=decimal)
+            frame = read_table(path, columns=names, decimal=decimal, encoding=encoding, sheet=sheet)
             if frame.attrs["headerless"]:
                 frame.columns = name_headerless(frame, monthly=columns == "months")
             dataset = table_cubes(
                 frame, variable=variable, date_format=date_format, decimal=decimal, missing=codes
             )
         if stations is not None:
-            dataset = locate_stations(dataset, stations)
+            dataset = locate_stations(dataset, stations, encoding)
         dataset = dataset if variable is None else _chosen(dataset, variable)
     # An index has no place, so that it can predict or be forecast anywhere.
     return dataset.isel(region=0, drop=True) if dataset.sizes.get("region") == 1 else dataset

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.tables.reader import name_key
+from xclimprob.io.tables.columns import name_key
 from xclimprob.io.tables.stations import degrees, label_axis, station_positions
 from xclimprob.io.text.axes import check_size, time_axis
 from xclimprob.io.text.cells import numbers
@@ -123,9 +123,7 @@ class RowAxes:
 
 
 def _distinct(index: np.ndarray) -> int:
-    seen = np.zeros(index.max() + 1, bool)
-    seen[index] = True
-    return int(np.count_nonzero(seen))
+    return len(pd.unique(index))
 
 
 def _even(values: np.ndarray) -> bool:

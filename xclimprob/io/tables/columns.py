@@ -1,51 +1,77 @@
 """What each column of a station or index table holds, judged from its name."""
 
+import contextlib
+import functools
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.time.calendars import month_named
+from xclimprob.cube.time.calendars import month_named, parse_season
 from xclimprob.errors import InputError
-from xclimprob.io.tables.reader import name_key
-from xclimprob.io.text.cells import is_datum
+from xclimprob.io.text.cells import is_datum, is_number
 
-# Earlier names win, so that "station_id" is the identifier and "name" only describes it.
+# In English, French, Spanish, Portuguese and German, without accents. Earlier names win, so that
+# "station_id" is the identifier and "name" only describes it.
 _ROLE_NAMES = {
-    "time": "date time datetime valid_time fecha datum timestamp year_month yyyymm yyyymmdd dates",
+    "time": "date time datetime valid_time fecha datum timestamp year_month yyyymm yyyymmdd dates "
+    "times fechas mess_datum zeitstempel zeit aaaamm aaaammjj data_medicao data datas",
     "start": "start init init_date init_time initial_time start_date issue_date issued s "
     "forecast_reference_time",
-    "year": "year yr yyyy years año ano année annee jahr yy",
-    "month": "month mon mo mes mois mês monat mm",
-    "day": "day dy dd día dia jour tag",
+    "year": "year yr yyyy years ano anos anio annee annees jahr jahre aaaa jjjj yy an",
+    "month": "month mon mo mes meses mois monat monate mm",
+    "day": "day dy dd dia jour tag jj",
     "day_of_year": "doy day_of_year",
-    "station": "station_id stn_id staid station_code station_no station_number wmo_id wmo "
-    "site_id gauge_id station stn stations gauge id site code station_name gauge_name "
-    "estación estacion location city name",
-    "region": "region region_id district province basin zone",
-    "lat": "lat latitude latitud lat_deg y",
-    "lon": "lon long longitude longitud lng lon_deg x",
-    "elevation": "elevation elev elv altitude alt",
-    "model": "model source_id",
-    "member": "member member_id realization ensemble_member",
-    "lead": "lead lead_months lead_month lead_time",
+    "station": "station_id stations_id stn_id staid station_code station_no station_number wmo_id "
+    "wmo site_id gauge_id id_station code_station num_poste id_estacion codigo_estacion "
+    "codigo_estacao station stn stations gauge id site code station_name gauge_name estacion "
+    "estacao poste posto stationen estaciones estacoes postes sites gauges codigo stationsname "
+    "location locations city cities ville ciudad cidade stadt ort name nom nome",
+    "region": "region region_id district province basin zone regions districts provinces basins "
+    "zones regiao regioes regiones regionen distrito provincia bassin cuenca bacia zona",
+    "lat": "lat latitude latitud lat_deg lats latitudes breite breitengrad geobreite y",
+    "lon": "lon long longitude longitud lng lon_deg lons longitudes lange laenge langengrad "
+    "geolaenge x",
+    "elevation": "elevation elev elv altitude alt alti altitud elevacion elevacao hohe hoehe "
+    "stationshoehe stationshohe",
+    "model": "model source_id modele modelo modell",
+    "member": "member member_id realization ensemble_member membre miembro membro mitglied",
+    "lead": "lead lead_months lead_month lead_time leads",
     "months": "months",
-    "scenario": "scenario experiment_id",
-    "units": "units unit",
+    "scenario": "scenario experiment_id scenarios escenario cenario szenario",
+    "units": "units unit unite unites unidad unidades unidade einheit einheiten",
     **{name: name for name in ("category", "quantile", "nominal", "bound", "component")},
 }
-_OBSERVED = re.compile(r"obs|observed|observations?")
-_MEMBER = re.compile(r"(?:member|mem|m|ens|ensemble|realization|r)(\d{1,6})")
-_WITH_UNITS = re.compile(
-    r"(.+?) *[(\[] *((?:°|deg|"
-    r"(?:mm|millimet[er]+s|cm|in|inch|inches|K|C|F|m|h?Pa|kg|ppm)\b|%)[^()\[\]]*?) *[)\]]"
+# Each may also be a count, so it has its role only where it tells repeated rows apart.
+_PLURALS = {
+    "month": "months",
+    "day": "days jours dias tage",
+    "model": "models modeles modelos modelle",
+    "member": "members membres miembros membros mitglieder",
+}
+_OBSERVED = re.compile(r"obs|observ(ed?|ations?|ad[oa]s?|acion|acao)|beobachtet|beobachtung")
+_MEMBER = re.compile(r"(?:member|membre|miembro|membro|mem|m|ens|ensemble|realization|r)(\d{1,6})")
+_UNIT = (
+    r"(?:[°º℃%]|deg(?:rees?|[CFK])?\b|(?:[mck]?m|millimet[er]+s|in|inch|inches|[KCF]|celsius|kelvin"
+    r"|fahrenheit|[hk]?Pa|mb|k?g|ppm|W|MJ|knots|kts?|days?|hours?)\b)[^()\[\]]*?"
 )
+_UNIT_CELL = re.compile(rf"(?i)[(\[].*[)\]]|-|s|units?|[ymd/-]{{4,}}|deg\w* ?\w*|{_UNIT}")
+_WITH_UNITS = re.compile(rf"(?i)(.+?) *[(\[] *(?:[ie][nm] (?![/p]))?({_UNIT}) *[)\]]")
 _QUANTITY = re.compile(
     r"pr|pp|rr|tp|ta|tas\w*|tn|tx|tg|t2m|t(min|max|avg|mean)\w*|(total|mean|min|max|avg)?"
     r"(precip\w*|prcp\w*|rain|rainfall\w*|rainmm|temp|temperature\w*)|sst\w*|values?|mean|total"
     r"|anom|anomaly|index|ni[nñ]o\d\w*|oni|soi|dmi|iod|nao|pdo|amo|co2|(djf|mam|jja|son|ond|jjas)"
+    r"|(lluvia|pluie|chuva|niederschlag|temperatur|valeur|valor|wert)\w*"
 )
+
+
+@functools.lru_cache(maxsize=2**16)
+def name_key(name: Hashable) -> str:
+    """A column's name without letter case, accents, spaces, punctuation or bracketed units."""
+    text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", str(name)).casefold())
+    return re.sub(r"(?<=.)[(\[].*[)\]]|[\W_]", "", text)
 
 
 _ROLES = {
@@ -53,6 +79,18 @@ _ROLES = {
     for role, names in _ROLE_NAMES.items()
     for rank, name in enumerate(names.split())
 }
+
+
+def is_key(cell: str) -> bool:
+    """Whether a cell shows its row to be a header. "MO" and "Mon" may be a state or a weekday."""
+    key = name_key(cell)
+    doubtful = key in ("mo", "mon", "mm", "an", "name", "data", "location", "city", "site", "zone")
+    return not doubtful and role_of(key) in ("time", "year", "month", "station", "model", "region")
+
+
+def is_unit(cell: str) -> bool:
+    """Whether a cell looks as if it belongs in a row of units."""
+    return _UNIT_CELL.fullmatch(cell) is not None
 
 
 def role_of(name: str) -> str | None:
@@ -76,12 +114,33 @@ def find_roles(frame: pd.DataFrame) -> dict[str, str]:
         "year" in roles and _counts_to(frame[roles["month"]], 12)
     ):
         doubtful.append("month")
+    if keys.get("time") in ("data", "datas") and not _holds_dates(frame[roles["time"]]):
+        doubtful.append("time")  # A date only in Portuguese.
     if "lead" not in roles:
         doubtful.append("start")
     if "station" in roles and "region" in roles:
         by_region = keys["station"] in ("name", "code") and "lat" not in roles
         doubtful.append("station" if by_region else "region")
-    return {role: name for role, name in roles.items() if role not in doubtful}
+    roles = {role: name for role, name in roles.items() if role not in doubtful}
+    return _with_plurals(frame, roles)
+
+
+def _holds_dates(column: pd.Series) -> bool:
+    first = str(column.iloc[0])
+    return is_datum(first) and (not is_number(first) or re.fullmatch(r"\d{8}", first) is not None)
+
+
+def _with_plurals(frame: pd.DataFrame, roles: dict[str, str]) -> dict[str, str]:
+    for role, plurals in _PLURALS.items():
+        name = next((name for name in frame if name_key(name) in plurals.split()), None)
+        dated = "time" in roles and role in ("month", "day")
+        if name is None or role in roles or dated or not {"time", "year", "start"} & set(roles):
+            continue
+        keys = [column for column in roles.values() if column != name]
+        if frame.duplicated([*keys, name]).sum() < frame.duplicated(keys).sum():
+            roles = {other: column for other, column in roles.items() if column != name}
+            roles[role] = name
+    return roles
 
 
 def _point_names(frame: pd.DataFrame, roles: dict[str, str]) -> str | None:
@@ -100,13 +159,21 @@ def month_columns(names: Sequence[str]) -> dict[str, int]:
     named = {name: month for name in names if (month := month_named(name_key(name)))}
     if len(named) > 1 and len(set(named.values())) == len(named) and 3 * len(named) > len(names):
         return named
-    numbered = _numbered(names, "month|mes")
+    numbered = _numbered(names, "month|mes|mois|monat")
     return numbered if sorted(numbered.values()) == list(range(1, 13)) else {}
+
+
+def season_of(name: str) -> tuple[int, int] | None:
+    """The first month (0 is January) and the length of "DJF", "Jun-Sep" or the MEI's "DECJAN"."""
+    for spelling in (without_units(name), f"{name[:3]}-{name[3:]}"):
+        with contextlib.suppress(InputError):
+            return parse_season(spelling)
+    return None
 
 
 def day_columns(names: Sequence[str]) -> dict[str, int]:
     """The columns of a table with a row for each month, and the day of each."""
-    numbered = _numbered(names, "d|day|dia|val|value")
+    numbered = _numbered(names, "d|day|dia|j|jour|tag|val|value|valor|valeur|wert")
     return numbered if sorted(numbered.values()) == list(range(1, 32)) else {}
 
 
@@ -131,7 +198,7 @@ def observed_column(names: Sequence[str]) -> str | None:
 def are_quantities(names: Sequence[str]) -> bool:
     """Whether these columns are different quantities, as opposed to one at several stations."""
     known = sum(_QUANTITY.fullmatch(name_key(name)) is not None for name in names)
-    return len(names) == 1 or 3 * known >= len(names) or len({units_in(n) for n in names}) > 1
+    return len(names) == 1 or 3 * known >= len(names) or all(map(season_of, names))
 
 
 def units_in(name: str) -> str:
@@ -160,7 +227,10 @@ def name_headerless(frame: pd.DataFrame, monthly: bool) -> list[str]:
     if monthly or (spaced and width in (13, 14)):
         if width not in (13, 14):
             raise InputError(f'columns="months" needs a year and 12 values, not {width} columns.')
-        return ["year", *(f"month {month}" for month in range(1, 13)), *names[13:]]
+        # The MEI's values are for two months each, as only a note under them says.
+        listed = re.search(r"\b(DJF?(?: +[A-Z]{2,3}){10} +NDJ?)\b", " ".join(frame.attrs["notes"]))
+        months = listed[1].split() if listed else [f"month {month}" for month in range(1, 13)]
+        return ["year", *months, *names[13:]]
     if width in (13, 14):
         raise InputError(
             "The table has no header, and could hold twelve months or several models. Pass "

@@ -1,11 +1,11 @@
 """Reading a table as users save it."""
 
-import functools
+import contextlib
+import io
 import itertools
 import re
 import statistics
-import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,20 +13,26 @@ import pandas as pd
 
 from xclimprob.errors import InputError, require
 from xclimprob.io.save.atomic import PathLike
-from xclimprob.io.tables.layout import Layout, find_layout
-from xclimprob.io.tables.parsing import parse_body
-from xclimprob.io.text.cells import MISSING_WORDS, from_text, is_number
-from xclimprob.io.text.lines import Lines, read_utf8, reading
+from xclimprob.io.tables.columns import month_columns, name_key, role_of
+from xclimprob.io.tables.layout import WHITESPACE, Layout, find_layout, spaced_rows
+from xclimprob.io.tables.workbooks import is_workbook, sheet_lines
+from xclimprob.io.text.cells import MISSING_WORDS, decimal_mark, from_text, is_number
+from xclimprob.io.text.lines import read_lines, reading
 
 _IDENTIFIERS = re.compile(r"(.*(station|stn|wmo|site|region|district))?(id|code|name|no)?")
 
 
 def read_table(
-    path: PathLike, *, columns: Sequence[str] | None = None, decimal: str | None = None
+    path: PathLike,
+    *,
+    columns: Sequence[str] | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
 ) -> pd.DataFrame:
-    """Read delimited text or Parquet, whatever its separator, titles, empty rows and footer.
+    """Read text, a workbook or Parquet, whatever its separator, titles, empty rows and footer.
 
-    Columns of plain numbers are numeric. Others are stripped categorical text, with "" for an
+    Columns of plain numbers are numeric. Others are stripped text, with "" for an
     empty cell; that includes identifiers, so they keep their leading zeros. Pass any column that
     must be numeric through ``cells.numbers``, which reads rarer spellings and names a bad cell.
 
@@ -37,20 +43,17 @@ def read_table(
     with reading(path):
         if Path(path).suffix.lower() in (".parquet", ".pq"):
             return _read_parquet(path)
-        lines = _unbroken(Lines(read_utf8(path)))
-        layout = find_layout(lines)
+        if is_workbook(path):
+            lines = sheet_lines(path, sheet)
+            layout = find_layout(lines)
+        else:
+            lines = _unbroken(read_lines(path, encoding))
+            layout = find_layout(lines, sheet)
         names = _column_names(layout, columns)
         sampled = [*itertools.zip_longest(*layout.sample, fillvalue=""), *[()] * len(names)]
         text = {at for at, name in enumerate(names) if _holds_text(name, sampled[at])}
-        frame = parse_body(lines, layout, len(names), text, decimal)
+        frame = _body(lines, layout, len(names), text, decimal)
         return _named(frame, names, layout, headerless=layout.header is None and columns is None)
-
-
-@functools.lru_cache(maxsize=2**16)
-def name_key(name: Hashable) -> str:
-    """A column's name without letter case, spaces, punctuation or bracketed units."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold()
-    return re.sub(r"(?<=.)[(\[].*[)\]]|[\W_]", "", text)
 
 
 def find_column(frame: pd.DataFrame, *names: str) -> str | None:
@@ -59,18 +62,59 @@ def find_column(frame: pd.DataFrame, *names: str) -> str | None:
     return next((keys[key] for key in map(name_key, names) if key in keys), None)
 
 
-def _unbroken(lines: Lines) -> Lines:
+def _unbroken(lines: list[str]) -> list[str]:
     """Join the lines of a quoted cell, leaving blanks so that line numbers stay true."""
-    if b'"' not in lines.data:
-        return lines
-    odd = np.flatnonzero(np.logical_xor.reduceat(lines.bytes == ord('"'), lines.starts))
-    if not len(odd):
-        return lines
-    text = lines.as_list()
+    odd = [at for at, line in enumerate(lines) if line.count('"') % 2]
     for first, last in zip(odd[::2], odd[1::2], strict=False):
-        if last - first < 20 and re.search(r'(^|[,;\t])"[^"]*(""[^"]*)*$', text[first]):
-            text[first : last + 1] = [" ".join(text[first : last + 1]), *[""] * (last - first)]
-    return Lines("\n".join(text).encode())
+        if last - first < 20 and re.search(r'(^|[,;\t])"[^"]*(""[^"]*)*$', lines[first]):
+            lines[first : last + 1] = [" ".join(lines[first : last + 1]), *[""] * (last - first)]
+    return lines
+
+
+def _body(
+    lines: list[str], layout: Layout, width: int, text: Collection[int], decimal: str | None
+) -> pd.DataFrame:
+    """Numbered columns: text for those in ``text``, and for any with cells that pandas refuses."""
+    numeric = [at for at in range(width) if at not in text]
+    cells = {row[at] for row in layout.sample for at in numeric if at < len(row)}
+    mark = decimal or decimal_mark(cells) or "."
+    separator, rows = layout.separator, map(lines.__getitem__, layout.body)
+    if separator == WHITESPACE:
+        separator, rows = "\t", map("\t".join, spaced_rows(lines, layout.body, width))
+    # A made-up first row keeps text from becoming numbers, and makes longer rows errors.
+    first = separator.join("?" if at in text else "0" for at in range(width))
+    data = io.BytesIO("\n".join([first, *rows]).encode())
+    try:
+        frame = pd.read_csv(
+            data,
+            sep=separator,
+            header=None,
+            decimal="." if mark == separator else mark,
+            na_values=[""],
+            keep_default_na=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )[1:]
+    except pd.errors.ParserError as error:
+        if found := re.search(r"line (\d+)", str(error)):
+            line = layout.body[min(int(found[1]) - 1, len(layout.body)) - 1] + 1
+            raise InputError(
+                f"Line {line} has more than the table's {width} cells. "
+                "Put quotes around any cell that holds the separator or a decimal comma."
+            ) from error
+        raise InputError(f"The table has an unclosed quote ({str(error).strip()}).") from error
+    for at in frame.select_dtypes(exclude="number"):
+        frame[at] = _cleaned(frame[at], None if at in text else mark)
+    return frame.set_axis(np.array(layout.body[: len(frame)]) + 1)
+
+
+def _cleaned(column: pd.Series, decimal: str | None) -> pd.Series:
+    """Stripped text; or numbers, given a decimal mark, if only words for "missing" were amiss."""
+    column = column.fillna("").astype(str).str.strip()
+    if decimal is not None and not (decimal == "," and column.str.contains(".", regex=False).any()):
+        with contextlib.suppress(ValueError):
+            return pd.to_numeric(column.mask(column.isin(MISSING_WORDS)).str.replace(decimal, "."))
+    return column.map(from_text) if column.str.startswith("'").any() else column
 
 
 def _read_parquet(path: PathLike) -> pd.DataFrame:
@@ -89,9 +133,11 @@ def _read_parquet(path: PathLike) -> pd.DataFrame:
 
 def _column_names(layout: Layout, columns: Sequence[str] | None) -> list[str]:
     widths = [len(row) for row in layout.sample] or [1]
-    width = max(statistics.multimode(widths))
+    spaced = layout.separator == WHITESPACE
+    width = layout.width if spaced else max(statistics.multimode(widths))
     if columns is not None:
-        filled = max(at + 1 for row in layout.sample for at, cell in enumerate(row) if cell)
+        rows = [row[:width] if spaced else row for row in layout.sample]
+        filled = max(at + 1 for row in rows for at, cell in enumerate(row) if cell)
         if not filled <= len(columns) <= max(widths):
             raise InputError(f"columns= has {len(columns)} names but the table has {filled}.")
         names = list(columns)
@@ -110,7 +156,7 @@ def _column_names(layout: Layout, columns: Sequence[str] | None) -> list[str]:
 
 def _holds_text(name: str, sample: Sequence[str]) -> bool:
     key = name_key(name)
-    if key and _IDENTIFIERS.fullmatch(key):
+    if (key and _IDENTIFIERS.fullmatch(key)) or role_of(name) == "station":
         return True
     cells = set(sample) - MISSING_WORDS
     padded = any(len(cell) > 2 and cell[0] == "0" for cell in filter(str.isdigit, cells))
@@ -125,6 +171,8 @@ def _named(frame: pd.DataFrame, names: list[str], layout: Layout, headerless: bo
     first: dict[str, int] = {}
     for at, label in enumerate(labels):
         if label in first and not frame[at].equals(frame[first[label]]):
+            if role_of(label) == "year" and month_columns(labels):
+                continue  # The year's total.
             raise InputError(f"Two columns are named {label!r}. Rename or remove one.")
         if label not in first and (names[at] or at in wanted):
             first[label] = at

@@ -11,13 +11,15 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.io.save.atomic import PathLike
-from xclimprob.io.tables.columns import find_roles
+from xclimprob.io.tables.columns import find_roles, role_of
 from xclimprob.io.tables.reader import find_column, read_table
+from xclimprob.io.tables.workbooks import is_workbook, sheet_names
 from xclimprob.io.text.axes import check_position
 from xclimprob.io.text.cells import distinct_cells, numbers
 from xclimprob.io.text.lines import reading
 
 POSITION_ROLES = ("lat", "lon", "elevation")
+NAME_COLUMNS = ("name", "station_name", "nom", "nom_usuel", "nombre", "nome", "stationsname")
 _FARTHEST_MOVE_DEGREES = 1.0
 
 
@@ -53,7 +55,7 @@ def degrees(column: pd.Series) -> np.ndarray:
         sign = np.where(text.str.contains(r"(?i)^\d[\d.,° ]*[SW]$"), -1, 1)
         bare = text.str.replace(r"(?i)(?<=\d) *°? *[NSEW]?$", "", regex=True)
         values = (sign * numbers(bare))[codes]
-    return np.where(values <= -999, np.nan, values) if (values <= -999).any() else values
+    return np.where(values <= -999, np.nan, values)
 
 
 def station_positions(
@@ -65,7 +67,7 @@ def station_positions(
         values = degrees(frame[roles[role]])
         latest = np.full(len(labels), np.nan)
         known = ~np.isnan(values)
-        places, values = (rows, values) if known.all() else (rows[known], values[known])
+        places, values = rows[known], values[known]
         latest[places] = values
         if role != "elevation" and (latest.take(places) != values).any():
             spans = pd.Series(values).groupby(places).agg(["min", "max"])
@@ -78,13 +80,13 @@ def station_positions(
     return coords
 
 
-def locate_stations(dataset: xr.Dataset, path: PathLike) -> xr.Dataset:
+def locate_stations(dataset: xr.Dataset, path: PathLike, encoding: str | None = None) -> xr.Dataset:
     """Add each station's position and name from a table of stations."""
     if "station" not in dataset.dims:
         raise InputError("stations= was given, but the data are not at stations. Leave it out.")
     wanted = dataset["station"].values.astype(str).tolist()
     with reading(path):
-        frame = read_table(path)
+        frame = read_table(path, encoding=encoding, sheet=_station_sheet(path))
         roles = find_roles(frame)
         if "lat" not in roles or "lon" not in roles:
             raise InputError("A table of stations needs columns named station, lat and lon.")
@@ -101,9 +103,18 @@ def locate_stations(dataset: xr.Dataset, path: PathLike) -> xr.Dataset:
         frame, rows = frame[rows >= 0], rows[rows >= 0]
         coords = station_positions(frame, roles, rows, np.array(wanted))
         check_position(coords["lat"][1], coords["lon"][1])
-    if name := find_column(frame, "name", "station_name"):
+    if name := find_column(frame, *NAME_COLUMNS):
         coords["name"] = ("station", frame[name].groupby(rows).last().to_numpy(str))
     return dataset.assign_coords(coords)
+
+
+def _station_sheet(path: PathLike) -> str | None:
+    """The ``sheet`` argument is for the values, so among several this one is known by its name."""
+    names = sheet_names(path) if is_workbook(path) else []
+    named = [name for name in names if role_of(name) == "station"]
+    if len(names) > 1 and len(named) != 1:
+        raise InputError('The workbook has several sheets. Name the one to use "stations".')
+    return named[0] if named else None
 
 
 def _matches(column: pd.Series, wanted: Sequence[str]) -> np.ndarray:

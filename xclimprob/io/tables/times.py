@@ -7,8 +7,8 @@ import pandas as pd
 
 from xclimprob.cube.time.calendars import month_named, parse_season
 from xclimprob.errors import InputError
-from xclimprob.io.tables.columns import day_columns, month_columns
-from xclimprob.io.tables.reader import find_column, name_key
+from xclimprob.io.tables.columns import day_columns, month_columns, name_key
+from xclimprob.io.tables.reader import find_column
 from xclimprob.io.text.cells import is_datum, numbers
 from xclimprob.io.text.dates import Times, assemble_dates, parse_times
 
@@ -173,7 +173,7 @@ def _melted(
     long = frame[keys + text].take(np.repeat(np.arange(len(frame)), len(across)))
     values = np.column_stack([numbers(frame[name], decimal=decimal) for name in across])
     long = long.rename(columns={"value": "value_label"}).assign(value=values.ravel())
-    long.attrs = frame.attrs | {"melted": True}
+    long.attrs = frame.attrs | {"melted": across}
     return long
 
 

@@ -19,6 +19,9 @@ MISSING_WORDS = frozenset(
     for spelling in (word, word.upper(), word.capitalize())
 )
 
+# After a value, these mark it as estimated, or as from another instrument or site.
+FLAGS = "*#$|"
+
 _NUMBER = re.compile(r"[-+−(]?(\d[\d,.' \u00a0\u202f]*|[.,]\d+)([eEdD][-+]?\d+)?[-)]?|[-+]?inf")
 _DATE = re.compile(
     r"\d{1,4}([-/.]\d{1,4}){1,5}([ T]\d\d?:\d\d.*)?"
@@ -44,17 +47,18 @@ def from_text(cell: str) -> str:
 
 def is_number(cell: str) -> bool:
     """Whether a cell is a number in some common spelling."""
-    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
+    cell = unicodedata.normalize("NFKC", cell).rstrip(FLAGS)
     return _NUMBER.fullmatch(cell) is not None and cell.count(".") + cell.count(",") < 5
 
 
 def is_datum(cell: str) -> bool:
     """Whether a cell is a number or a date, as opposed to a label."""
-    return is_number(cell) or _DATE.fullmatch(cell) is not None
+    return is_number(cell) or _DATE.fullmatch(cell.rstrip(FLAGS)) is not None
 
 
 def decimal_mark(cells: Collection[str]) -> str | None:
     """The decimal mark that these cells show, or None if ``1,234`` could be read either way."""
+    cells = [cell.rstrip(FLAGS) for cell in cells]
     commas = [cell for cell in cells if "," in cell and _COMMA_DECIMAL.fullmatch(cell)]
     if not all(map(_GROUPED["."].fullmatch, commas)):
         return ","
@@ -75,7 +79,7 @@ def numbers(column: pd.Series, *, decimal: str | None = None) -> np.ndarray:
     """
     if pd.api.types.is_numeric_dtype(column):
         values = column.to_numpy(float, na_value=np.nan)
-        return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+        return np.where(np.isinf(values), np.nan, values)
     codes, cells = distinct_cells(column)
     mark = decimal or decimal_mark(cells)
     parsed = np.empty(len(cells))
@@ -89,7 +93,7 @@ def numbers(column: pd.Series, *, decimal: str | None = None) -> np.ndarray:
 
 
 def _number(cell: str, mark: str | None) -> float:
-    if cell in MISSING_WORDS:
+    if cell in MISSING_WORDS or (cell := cell.rstrip(FLAGS).strip()) in MISSING_WORDS:
         return np.nan
     if cell.lower() in ("t", "tr", "trace"):  # Rain too slight to measure.
         return 0.0

@@ -10,13 +10,13 @@ import pandas as pd
 
 from xclimprob.cube.time.calendars import is_submonthly, month_named
 from xclimprob.errors import InputError
+from xclimprob.io.text.cells import FLAGS
 
 _CLOCK = r"(?:[T ] *(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? *([AaPp][Mm])? *(?:Z|UTC|[-+][\d:]+)?)?"
 _SPELLED = re.compile(
     r"(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?(?:[-/., ]+(\w+?))?" + _CLOCK
 )
 _ISO = re.compile(r"(\d{4})(?:-(\d\d?))?(?:-(\d\d?))?(?:T[\d:]*)?")
-_MONTH_ALONE = re.compile(r"[12][0-9]{3}-(0[1-9]|1[0-2])")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE = re.compile(r"^(\d+)\.0+$")
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
@@ -51,8 +51,7 @@ def parse_times(column: pd.Series, *, date_format: str | None = None) -> Times:
     codes, unique = pd.factorize(column, use_na_sentinel=False)
     if isinstance(unique, pd.DatetimeIndex) and not unique.hasnans:
         return Times(unique.tz_localize(None).to_numpy("datetime64[s]")[codes])
-    cells = [str(cell).strip() for cell in unique.tolist()]
-    cells = [_WHOLE.sub(r"\1", cell) if ".0" in cell else cell for cell in cells]
+    cells = [_WHOLE.sub(r"\1", str(cell).rstrip(FLAGS).strip()) for cell in unique.tolist()]
     try:
         times = _formatted(cells, date_format) if date_format else _guessed(cells)
     except BadDateError as error:
@@ -83,8 +82,6 @@ def assemble_dates(year: np.ndarray, month: np.ndarray, day: np.ndarray | int = 
 
 def iso_periods(cells: Sequence[str]) -> Times:
     """Read ``1980``, ``1980-06``, ``1980-06-15``, ``1980-06/09``, ``1980-12/1981-02`` and so on."""
-    if all(map(_MONTH_ALONE.fullmatch, cells)):
-        return Times(np.array(cells, "datetime64[s]"), np.ones(len(cells), int))
     parts = np.array([_iso_period(cell, at) for at, cell in enumerate(cells)]).reshape(-1, 4)
     if all(cell.isdigit() for cell in cells):
         return Times(parts[:, 0])

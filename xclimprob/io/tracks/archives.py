@@ -9,12 +9,15 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.io.tables.reader import find_column, read_table
+from xclimprob.io.tables.workbooks import is_workbook
 from xclimprob.io.text.cells import numbers
 from xclimprob.io.text.dates import parse_times
 from xclimprob.io.text.lines import read_lines
 
 _TROPICAL = ("TD", "TS", "HU", "SD", "SS", "TY", "ST", "TC", "HR")
-_NOT_TROPICAL = ("EX", "ET", "PT", "LO", "WV", "DB", "DS")
+_NOT_TROPICAL = ("EX", "PT", "LO", "WV", "DB", "DS")
+# As a nature, ET is extratropical. As a US status it is an extrapolated fix, of any kind of storm.
+_NOT_TROPICAL_NATURES = ("ET", "DS")
 _HURDAT_HEADER = re.compile(r'(?i)\W*([A-Z]{2}\d{6})[ "]*([,;\t|])[^,;\t|]*\2[ "]*(\d+)\W*')
 _PUBLISHED_HEADER = re.compile(rb"SID(,\w+){100}")
 _REQUIRED = ("sid", "iso_time", "lat", "lon")
@@ -22,16 +25,19 @@ _LABELS = ("name", "basin", "nature", "usa_status", "track_type")
 _NUMBERS = ("lat", "lon", "season", "usa_wind", "wmo_wind", "usa_pres", "wmo_pres")
 
 
-def read_fixes(path: Path) -> pd.DataFrame:
+def read_fixes(path: Path, encoding: str | None = None) -> pd.DataFrame:
     """The columns that ``tracks_from_fixes`` takes, from a file of either archive."""
     with path.open("rb") as file:
         head = file.read(2**14)
     if head.startswith((b"CDF", b"\x89HDF")):
         return _netcdf_fixes(path)
-    for line in head.decode(errors="replace").splitlines():
+    if _PUBLISHED_HEADER.match(head):
+        return _ibtracs(_csv_columns(_few_columns(path)))
+    lines = [] if is_workbook(path) else read_lines(path, encoding)
+    for line in lines[:200]:
         if header := _HURDAT_HEADER.fullmatch(line):
-            return _hurdat(read_lines(path), separator=header[2])
-    return _ibtracs(_csv_columns(path, as_published=_PUBLISHED_HEADER.match(head) is not None))
+            return _hurdat(lines, separator=header[2])
+    return _ibtracs(_csv_columns(read_table(path, encoding=encoding)))
 
 
 def _hurdat(lines: list[str], separator: str) -> pd.DataFrame:
@@ -107,8 +113,7 @@ def _decoded(values: np.ndarray) -> np.ndarray:
     return distinct.astype(str).astype(object)[codes]
 
 
-def _csv_columns(path: Path, as_published: bool) -> pd.DataFrame:
-    table = _few_columns(path) if as_published else read_table(path)
+def _csv_columns(table: pd.DataFrame) -> pd.DataFrame:
     found = {name: find_column(table, name) for name in (*_REQUIRED, *_LABELS, *_NUMBERS)}
     _require([name for name in _REQUIRED if found[name] is None])
     table = pd.DataFrame({name: table[column] for name, column in found.items() if column})
@@ -147,7 +152,9 @@ def _ibtracs(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reindex(columns=["sid", "time", *_LABELS, *_NUMBERS])
     text = {n: table[n].fillna("").astype(str).str.strip().str.upper() for n in ("sid", *_LABELS)}
     status = text["usa_status"]
-    status = status.where(status.isin(_TROPICAL + _NOT_TROPICAL), text["nature"])
+    tropical = status.isin(_TROPICAL) | ~(
+        status.isin(_NOT_TROPICAL) | text["nature"].isin(_NOT_TROPICAL_NATURES)
+    )
     fixes = table[["time", "lat", "lon"]].assign(
         storm=text["sid"],
         name=text["name"],
@@ -155,6 +162,6 @@ def _ibtracs(table: pd.DataFrame) -> pd.DataFrame:
         season=table["season"].fillna(table["time"].dt.year),
         wind=table["usa_wind"].where(table["usa_wind"] > 0, table["wmo_wind"]),
         pressure=table["usa_pres"].where(table["usa_pres"] > 0, table["wmo_pres"]),
-        tropical=(~status.isin(_NOT_TROPICAL)).astype(float),
+        tropical=tropical.astype(float),
     )
     return fixes[~text["track_type"].str.contains("SPUR")]

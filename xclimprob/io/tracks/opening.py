@@ -24,12 +24,15 @@ _ATTRIBUTES = {
 }
 
 
-def open_tracks(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> xr.Dataset:
+def open_tracks(
+    path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], *, encoding: str | None = None
+) -> xr.Dataset:
     """Read best tracks from a HURDAT2 text file, or from IBTrACS version 4 as NetCDF or CSV.
 
     A list of files, such as HURDAT2's Atlantic and Pacific, gives the storms of them all.
     Only fixes at 00, 06, 12 and 18 UTC are kept. IBTrACS spurs are dropped, and its wind and
     pressure are the US agencies' (one-minute winds, as in HURDAT2) or else the WMO agency's.
+    ``encoding`` is for text that is not UTF-8.
 
     Returns
     -------
@@ -41,17 +44,17 @@ def open_tracks(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]])
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:
         raise InputError("The list of files is empty. Give HURDAT2 or IBTrACS files.")
-    fixes = pd.concat(map(_fixes_in, paths), ignore_index=True)
+    fixes = pd.concat([_fixes_in(one, encoding) for one in paths], ignore_index=True)
     with reading(", ".join(map(str, paths))):
         return tracks_from_fixes(fixes)
 
 
-def _fixes_in(path: str | os.PathLike[str]) -> pd.DataFrame:
+def _fixes_in(path: str | os.PathLike[str], encoding: str | None) -> pd.DataFrame:
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {path}. Give the path of a HURDAT2 or IBTrACS file.")
     with reading(path):
-        return read_fixes(file)
+        return read_fixes(file, encoding)
 
 
 def tracks_from_fixes(fixes: pd.DataFrame) -> xr.Dataset:

@@ -1,0 +1,63 @@
+"""A sheet of a workbook as the lines of a table, so that it is read just as text is."""
+
+import csv
+import datetime
+import io
+import re
+from pathlib import Path
+from unicodedata import normalize
+
+import pandas as pd
+
+from xclimprob.errors import InputError, require
+from xclimprob.io.save.atomic import PathLike
+from xclimprob.io.text.lines import existing_file
+
+
+def is_workbook(path: PathLike) -> bool:
+    """Whether a file is a workbook, and not text that was given such a name."""
+    if Path(path).suffix.lower() not in (".xlsx", ".xlsm", ".xls", ".ods"):
+        return False
+    with existing_file(path).open("rb") as file:
+        return file.read(2) in (b"PK", b"\xd0\xcf")
+
+
+def sheet_names(path: PathLike) -> list[str]:
+    """The names of a workbook's sheets that are not empty."""
+    return [name for name, cells in _sheets(path, None, nrows=50).items() if not cells.empty]
+
+
+def sheet_lines(path: PathLike, sheet: str | int | None) -> list[str]:
+    """A line for each row of a sheet, with tabs between its cells."""
+    if sheet is None:
+        sheet, *others = sheet_names(path) or [0]
+        if others:
+            raise InputError(
+                f"The workbook has several sheets. Choose sheet= from {[sheet, *others]}."
+            )
+    text = io.StringIO()
+    rows = _sheets(path, sheet)[sheet].itertuples(index=False)
+    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_text, row) for row in rows)
+    return normalize("NFC", text.getvalue()).split("\n")
+
+
+def _sheets(path: PathLike, sheet: str | int | None, nrows: int | None = None) -> dict:
+    calamine = require("python_calamine", "excel")
+    try:
+        with pd.ExcelFile(existing_file(path), engine="calamine") as book:
+            names = book.sheet_names
+            if sheet not in (None, *names, *range(len(names))):
+                raise InputError(f"There is no sheet {sheet!r}. Choose sheet= from {names}.")
+            wanted = None if sheet is None else [sheet]
+            return book.parse(wanted, header=None, nrows=nrows, dtype=object, na_filter=False)
+    except calamine.CalamineError as error:
+        raise InputError(f"This workbook cannot be read ({error}). Save it again.") from error
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ", "seconds").removesuffix(" 00:00:00")
+    if isinstance(cell, float):
+        # Beside text with decimal commas, 1.234 would pass for over a thousand.
+        return re.sub(r"^-?\d{1,3}\.\d{3}$", r"\g<0>0", str(cell))
+    return " ".join(str(cell).split())
