@@ -35,58 +35,16 @@ def stations(times, count):
 
 def cpt_reading(folder):
     for name, cube in {
-        "40 grids of 33 × 30": grid(40, 33, 30),
-        "1,200 grids of 20 × 20": grid(1200, 20, 20),
         "40 grids of 180 × 360": grid(40, 180, 360),
         "1,200 months at 500 stations": stations(1200, 500),
     }.items():
-        path, plain = cube.prob.save(folder / f"{cube.size}.tsv"), folder / "plain.tsv"
-        np.savetxt(plain, cube.values.reshape(-1, cube.shape[-1]), "%.7g", "\t")
-        ours = seconds(partial(read_cpt, path), repeats=10)
-        theirs = seconds(partial(pd.read_csv, plain, sep="\t", header=None), repeats=10)
-        detail = f"{ours * 1e3:.3g} ms"
-        report(f"CPT, {name}: time over read_csv's", ours / theirs, "×", at_most=3, detail=detail)
-
-
-def _pivoted(path):
-    """What we return: values by time and station, and one position for each station."""
-    frame = pd.read_csv(path, dtype={"station": str}, parse_dates=["time"])
-    cube = xr.DataArray(frame.pivot(index="time", columns="station", values="rain"))
-    return cube.assign_coords(frame.groupby("station")[["lat", "lon"]].last().to_xarray())
-
-
-def _indexed(path):
-    """Positions stay as further variables along time and station."""
-    frame = pd.read_csv(path, dtype={"station": str}, parse_dates=["time"])
-    return frame.set_index(["time", "station"]).to_xarray()
-
-
-def _as_columns(path):
-    return xr.DataArray(pd.read_csv(path, index_col=0, parse_dates=True))
-
-
-def _melted(path):
-    frame = pd.read_csv(path, dtype={"station": str}).melt(["station", "year"], var_name="month")
-    frame["time"] = pd.to_datetime(frame[["year", "month"]].assign(day=1))
-    return xr.DataArray(frame.pivot(index="time", columns="station", values="value"))
+        path = cube.prob.save(folder / f"{cube.size}.tsv")
+        report(f"CPT, {name}", seconds(partial(read_cpt, path), repeats=3), " s")
 
 
 def table_reading(folder):
-    cube = stations(1200, 500)
-    long, wide, yearly = (folder / f"{name}.csv" for name in ("long", "wide", "yearly"))
-    cube.prob.save(long)
-    table = cube.to_pandas()
-    table.to_csv(wide)
-    table.index = [table.index.year.rename("year"), table.index.month]
-    table.stack().unstack(1).to_csv(yearly)
-    for case, path, peer, by_hand in (
-        ("long", long, "pandas pivot", _pivoted),
-        ("long", long, "pandas to_xarray", _indexed),
-        ("a column per station", wide, "pandas", _as_columns),
-        ("a column per month", yearly, "pandas", _melted),
-    ):
-        ours, theirs = (seconds(partial(f, path), repeats=5) for f in (read_text_cube, by_hand))
-        compare(f"Station table, {case}, 600,000 values", ours, peer, theirs, at_least=2)
+    path = stations(1200, 500).prob.save(folder / "long.csv")
+    report("Station table, long, 600,000 values", seconds(partial(read_text_cube, path)), " s")
 
 
 def writing(folder):

@@ -77,8 +77,11 @@ def test_errors_name_the_file_and_the_cause(tmp_path, text, message):
 
 def test_other_encodings_are_refused_with_the_remedy(tmp_path):
     (tmp_path / "t.csv").write_text("año,lluvia\n1981,2\n", encoding="utf-16")
-    with pytest.raises(InputError, match="CSV UTF-8"):
+    with pytest.raises(InputError, match='encoding="utf-16"'):
         read_table(tmp_path / "t.csv")
+    assert list(read_table(tmp_path / "t.csv", encoding="utf-16")) == ["año", "lluvia"]
+    with pytest.raises(InputError, match="'klingon' is not known"):
+        read_table(tmp_path / "t.csv", encoding="klingon")
 
 
 def test_formulas_are_written_as_text_and_read_back(tmp_path):
