@@ -65,7 +65,8 @@ class Case:
         paired = models.prob.regress_downscale(obs, method="ols", rainfall=False)
         paired = paired.dropna("time", how="all", subset=["observed"])
         y = paired["observed"].transpose("time", ...)
-        x = paired["predictor_mean"]
+        x = paired["fit_hindcast"].reset_coords(drop=True).rename(fit_time="time")
+        x = x.sel(time=y["time"].values).assign_coords(y.coords)
         x = (x if "model" in x.dims else x.expand_dims("model")).transpose("model", *y.dims)
         scored = np.isfinite(y.values).all(axis=0) & np.isfinite(x.values).any(axis=0).all(axis=0)
         scored &= y.values.max(axis=0) > y.values.min(axis=0)

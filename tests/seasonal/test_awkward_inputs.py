@@ -35,7 +35,7 @@ def test_skewed_models_give_honest_amounts(shape, method):
 def test_modelled_anomalies_named_as_rain_are_not_rooted():
     models, obs = small("rainfall")
     anomalies = models.copy(data=(models - models.mean(["member", "time"])).values)
-    stored = anomalies.prob.regress_downscale(obs, method="ols").predictor_mean
+    stored = anomalies.prob.regress_downscale(obs, method="ols").fit_hindcast
     np.testing.assert_allclose(stored, anomalies.mean("member"), atol=1e-9)
 
 

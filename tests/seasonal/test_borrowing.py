@@ -98,10 +98,12 @@ def test_masking_storing_and_joining_keep_what_is_borrowed(tmp_path):
     forecast.to_netcdf(tmp_path / "forecast.nc")
     assert_same(xr.load_dataset(tmp_path / "forecast.nc").prob.mme_combine(), expected)
     singles = [models.sel(model=name).prob.regress_downscale(obs) for name in models["model"]]
-    for coords in ("different", "minimal"):
-        compat = {"different": "equals", "minimal": "override"}[coords]
-        joined = xr.concat(singles, "model", data_vars="all", coords=coords, compat=compat)
-        assert_same(joined.prob.mme_combine(), expected)
+    joined = xr.concat(singles, "model", data_vars="all", coords="different", compat="equals")
+    assert_same(joined.prob.mme_combine(), expected)
+    # This keeps only the first model's training data.
+    joined = xr.concat(singles, "model", data_vars="all", coords="minimal", compat="override")
+    with pytest.raises(InputError, match='coords="different" and compat="equals"'):
+        joined.prob.mme_combine()
     with pytest.raises(InputError, match="without drop=True"):
         forecast.isel(lat=0, drop=True).prob.mme_combine()
 

@@ -8,6 +8,7 @@ from xclimprob import InputError
 from xclimprob.seasonal.combinations.combine import COMBINATIONS
 
 MU, SIGMA, DOF = np.array([1.0, 2.0, 4.0]), np.array([1.0, 0.5, 2.0]), 10
+ALL = {"data_vars": "all", "coords": "different", "compat": "equals"}
 VARIANCE = SIGMA**2 * DOF / (DOF - 2)
 THREE = xr.Dataset(
     {
@@ -103,12 +104,12 @@ def test_masking_a_model_removes_it(cubes):
 def test_models_downscaled_one_by_one_can_be_joined(cubes):
     models, obs = cubes
     singles = [model.prob.regress_downscale(obs, neighbourhood=0) for model in models]
-    joined = xr.concat(singles, "model", data_vars="all").prob.mme_combine()
+    joined = xr.concat(singles, "model", **ALL).prob.mme_combine()
     together = models.prob.regress_downscale(obs, neighbourhood=0).prob.mme_combine()
     xr.testing.assert_allclose(joined.prob.tercile_probs(), together.prob.tercile_probs())
     singles[0] = models[0].prob.regress_downscale(obs + 1, neighbourhood=0)
     with pytest.raises(InputError, match="same observations"):
-        xr.concat(singles, "model", data_vars="all").prob.mme_combine()
+        xr.concat(singles, "model", **ALL).prob.mme_combine()
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,9 @@ def test_ols_equals_statsmodels(series, cv):
 def test_large_chunks_of_places_give_the_same_ensemble_statistics():
     models, obs = xcp.tutorial.seasonal(models=2, members=3, years=8, shape=(61, 40))
     lazy, prompt = (m.prob.regress_downscale(obs, **LOCAL) for m in (models.chunk(lat=30), models))
-    names = ["predictor_mean", "predictor_variance", "predictor_members"]
-    xr.testing.assert_equal(lazy[names], prompt[names])
+    names = ["fit_hindcast", "fit_variance", "predictor_members"]
+    for name in names:
+        xr.testing.assert_equal(lazy[name].variable, prompt[name].variable)
 
 
 def test_an_unobserved_year_uses_the_full_fit_whatever_the_window(series):

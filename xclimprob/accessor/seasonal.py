@@ -77,7 +77,7 @@ class SeasonalMethods(AccessorBase):
             where a constant series gave climatology and 2 where the predictor lies far outside
             its hindcasts' range.
         """
-        from xclimprob.seasonal.downscale import regress_downscale
+        from xclimprob.seasonal.fit import regress_downscale
 
         return regress_downscale(
             self._obj,

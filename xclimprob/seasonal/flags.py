@@ -1,18 +1,15 @@
 """The ``flag`` variable, which marks forecasts to treat with care."""
 
-import functools
 import warnings
 
 import numpy as np
 import xarray as xr
 
 from xclimprob.engine.apply import In, Out, apply_kernel
-from xclimprob.engine.deferred import deferred, is_deferred
 from xclimprob.errors import DataWarning
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE
-from xclimprob.seasonal.methods import linear
 from xclimprob.seasonal.training import Variables
 
 _ATTRIBUTES = {
@@ -25,7 +22,7 @@ _ATTRIBUTES = {
 def checked_flags(fitted: Variables, training: xr.Dataset) -> xr.DataArray:
     """The fit's flags. Computing them warns of real-time values that look mistaken."""
     flag, values = fitted["flag"], fitted["mu" if "mu" in fitted else "evidence"]
-    if values.chunks is None and not _any_forecast(values, training):
+    if values.chunks is None and not any(np.isfinite(model).any() for model in values.values):
         warnings.warn(
             f"The forecast is missing everywhere: no place has the {FEWEST_YEARS} training years, "
             "with both a model's value and an observation, that a fit needs.",
@@ -33,37 +30,16 @@ def checked_flags(fitted: Variables, training: xr.Dataset) -> xr.DataArray:
             stacklevel=4,
         )
     real_time = ~np.isin(training["time"].values, training["training_time"].values)
-    if real_time.any() and is_deferred(flag):
-        # The warning must not wait, and a local fit of the real-time years is enough to give it.
-        now = linear.fit_now(training.isel(time=real_time).assign_attrs(neighbourhood=0))
-        _with_outlier_warning(now["flag"], now["mu"], real_time[real_time])
-    elif real_time.any():
+    if real_time.any():
         flag = _with_outlier_warning(flag, values, real_time)
     return flag.assign_attrs(_ATTRIBUTES)
 
 
 def merged_flags(flag: xr.DataArray) -> xr.DataArray:
     """What any model flags."""
-    if is_deferred(flag):
-        dims, like = tuple(dim for dim in flag.dims if dim != "model"), flag.to_dataset(name="flag")
-        found = deferred(functools.partial(_merged, flag), {"flag": np.int8}, dims, like)
-    else:
-        found = _merged(flag)
-    return found["flag"].assign_attrs(_ATTRIBUTES)
-
-
-def _any_forecast(values: xr.DataArray, training: xr.Dataset) -> bool:
-    if not is_deferred(values):
-        return any(np.isfinite(model).any() for model in values.values)
-    # Short of fitting, look for a place with both a climatology and a model's value.
-    climate, models = (training.variables[name] for name in ("climatology_mu", "predictor_mean"))
-    times = reversed(range(training.sizes["time"]))
-    return any((models.isel(time=t) + climate.isel(time=t)).notnull().any() for t in times)
-
-
-def _merged(flag: xr.DataArray) -> Variables:
     bits = flag if flag.dtype.kind == "i" else flag.fillna(0)
-    return {"flag": apply_kernel(_any_model, [In(bits, ["model"], np.int8)], [Out(np.int8)])[0]}
+    (merged,) = apply_kernel(_any_model, [In(bits, ["model"], np.int8)], [Out(np.int8)])
+    return merged.assign_attrs(_ATTRIBUTES)
 
 
 def _with_outlier_warning(

@@ -9,10 +9,9 @@ import xarray as xr
 
 from xclimprob.cube.missing import fills_of
 from xclimprob.cube.time.folds import FORWARD, Folds, folds_of
-from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.aligned import extended
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.engine.graph import Chunks, halved_to_fit, rechunked
+from xclimprob.engine.chunks import Chunks, halved_to_fit, rechunked
 from xclimprob.engine.sources import in_windows
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import fit_climatology
@@ -20,6 +19,7 @@ from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.kernels.seasonal.members import added_noise, fourth_roots, moments_by_row
+from xclimprob.seasonal.settings import Settings
 
 Variables = dict[str, xr.DataArray]
 
@@ -33,12 +33,8 @@ _SOURCE = "time_taken_from"
 _ARRAYS_IN_A_FIT = 6.5
 
 
-def observed_part(
-    record: xr.DataArray, cube: xr.DataArray, validation: str, rainfall: str
-) -> xr.Dataset:
+def observed_part(record: xr.DataArray, cube: xr.DataArray, settings: Settings) -> xr.Dataset:
     """All that a forecast holds of the observations: the record and each fold's climatology."""
-    in_season = periods_of(record).in_seasons_of(periods_of(cube))
-    record = record if in_season.all() else record.isel(time=in_season)
     if record.chunks is None:
         record = record.copy()  # so that editing the observations later cannot change the forecast
     elif cube.chunks:
@@ -50,17 +46,18 @@ def observed_part(
             record = record.copy(deep=False, data=rechunked(record.data, tuple(wanted.values())))
     shared = {name: cube[name].variable for name in ("lead", "months") if name in cube.coords}
     record = record.drop_vars([name for name in shared if name not in record.dims], errors="ignore")
+    observed = at_times(record, "time", cube["time"].values)
     training = xr.Dataset(
         {
-            "observed": at_times(record, "time", cube["time"].values),
+            "observed": observed.copy() if observed is record else observed,
             "training_observed": renamed_time(record, "training_time"),
         },
         shared,
-        {"validation": validation, "rainfall": rainfall},
+        settings.attrs,
     )
     folds = folds_of(training)
     _require_enough_years(folds.paired_with(cube["time"]))
-    climatology = fit_climatology(training["training_observed"], folds, rainfall)
+    climatology = fit_climatology(training["training_observed"], folds, settings.rainfall)
     for name in STUDENT:
         climatology[f"climatology_{name}"] = climatology.pop(name)
     if "dry_share" in climatology:
@@ -68,26 +65,22 @@ def observed_part(
     return extended(training, climatology)
 
 
-def ensemble_statistics(cube: xr.DataArray, folds: Folds, rain: bool = False) -> Variables:
-    """The ensemble mean and, where there are members, what its sampling error depends on."""
-    if "member" not in cube.dims:
-        (mean,) = _in_fitting_chunks([ensemble_mean(cube)])
-        return {"predictor_mean": rooted(mean, mean)[0] if rain else mean}
-    mean, variance, count = _in_fitting_chunks(member_statistics(cube))
-    if rain:
-        mean, variance = rooted(mean, variance)
-    (noise,) = folds.paired_with(cube["time"]).apply(
+def ensemble_statistics(cube: xr.DataArray) -> tuple[xr.DataArray, Variables]:
+    """The ensemble mean and, where there are members, their ``variance`` and number."""
+    found = member_statistics(cube) if "member" in cube.dims else [ensemble_mean(cube)]
+    mean, *spread = _in_fitting_chunks(found)
+    named = mean.rename(cube.name).assign_attrs(cube.attrs)
+    return named, dict(zip(("variance", "members"), spread, strict=False))
+
+
+def added_variance(variance: xr.DataArray, count: xr.DataArray, folds: Folds) -> xr.DataArray:
+    """How much more sampling variance each ensemble mean has than its fold's hindcasts."""
+    return folds.paired_with(variance["time"]).apply(
         added_noise,
         [In(variance, ["time"], strided=True), In(count, ["time"], strided=True)],
-        [Out(mean.dtype, {"time": cube.sizes["time"]})],
+        [Out(variance.dtype, {"time": variance.sizes["time"]})],
         tile_cells=2**15,
-    )
-    return {
-        "predictor_mean": mean,
-        "predictor_variance": variance,
-        "predictor_members": count,
-        "predictor_noise": noise,
-    }
+    )[0]
 
 
 def rooted(mean: xr.DataArray, variance: xr.DataArray) -> list[xr.DataArray]:

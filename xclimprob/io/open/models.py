@@ -61,7 +61,7 @@ def open_models(
     DataArray
         With dimensions ``(model, member, time, lead, ..., *place)``, as far as present.
     """
-    named = models if isinstance(models, Mapping) else _by_file_name(expand(models))
+    named = models if isinstance(models, Mapping) else by_file_name(expand(models))
     if not named:
         raise InputError("No models were given; pass {name: path}, or a glob")
     opened: dict[str, Any] = {}
@@ -87,7 +87,8 @@ def open_models(
     return _without_units(cube, foreign) if foreign else cube
 
 
-def _by_file_name(files: Sequence[str]) -> dict[str, list[str]]:
+def by_file_name(files: Sequence[str]) -> dict[str, list[str]]:
+    """The files of each model, under what is left of their names."""
     root = Path(os.path.commonpath([str(Path(file).parent) for file in files]))
     words = {}
     for file in files:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +9,18 @@ import xarray as xr
 
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.folds import along_time
-from xclimprob.engine.aligned import extended, shared_sizes
-from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.engine.aligned import shared_sizes
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast, new_forecast
 from xclimprob.forecast.kinds import as_forecast, main_variable
-from xclimprob.kernels.compiler.jit import Array
+from xclimprob.seasonal.carried import (
+    SHARED,
+    carries_fit,
+    common,
+    training_of,
+    unmasked_models,
+    with_model_dimension,
+)
 from xclimprob.seasonal.combinations import consensus, pooling
 from xclimprob.seasonal.combinations.pmme import chi_square_test, standardised_models
 from xclimprob.seasonal.flags import merged_flags
@@ -25,54 +29,31 @@ from xclimprob.seasonal.training import Variables
 
 Weights = xr.DataArray | Mapping[str, float] | Sequence[float]
 
-# What describes the observations, and so passes from the models' forecasts to the combination.
-_SHARED = (
-    *("power", "lower_bound", "upper_bound", "dry_share", "observed", "training_observed"),
-    *("climatology_mu", "climatology_sigma", "climatology_dof"),
-)
-
 
 def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
-    if "hindcast" not in forecast:
+    if not carries_fit(forecast):
         raise InputError(
             'The "skill" combination needs the training data that regress_downscale stores. Call '
-            '.prob.regress_downscale(obs) first, or choose another method, such as "tpf". '
-            'For CMIP runs, use .prob.mme_combine("family").'
+            "it straight after .prob.regress_downscale(obs), or choose another method, such as "
+            '"tpf". For CMIP runs, use .prob.mme_combine("family").'
         )
     if "time" in weights.dims:
         raise InputError('The "skill" combination takes weights that do not vary along time.')
-    if (ids := forecast.variables.get("settings_id")) is not None:
-        differ = (ids.min() < ids.max()).data
-        if ids.chunks is None:
-            _refuse_mixed_settings(differ)
-        else:
-            # Files that were joined lazily are checked when the weights are computed.
-            weights = weights + xr.Variable(
-                (), differ.map_blocks(_refuse_mixed_settings, meta=differ._meta)
-            )
-    method = method_named(forecast.attrs.get("method", ""), "predictor" in forecast.dims)
+    training, settings = training_of(forecast)
+    if forecast["settings_id"].dtype.kind == "f":
+        weights = weights * unmasked_models(forecast)
+    method = method_named(settings.method, "predictor" in training.dims)
     combine = method.combine or functools.partial(consensus.combine, method.fit)
-    combined = along_time(lambda timed: extended(xr.Dataset(), combine(timed, weights)), forecast)
-    return {str(name): array for name, array in combined.data_vars.items()}
-
-
-def _refuse_mixed_settings(differ: Array) -> Array:
-    if differ:
-        raise InputError(
-            'These models were downscaled with different methods or settings, and "skill" refits '
-            'them all with one. Use mme_combine("tpf"), or downscale them together.'
-        )
-    return differ
+    combined = combine(training, settings, weights)
+    return combined if "time" in forecast.dims else {n: a.isel(time=0) for n, a in combined.items()}
 
 
 def _by_ensemble_size(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
-    members = forecast.get("predictor_members")
-    return pooling.mixture(
-        forecast,
-        weights
-        if members is None
-        else members.astype(main_variable(forecast).dtype) ** 0.5 * weights,
-    )
+    if (members := forecast.get("predictor_members")) is None:
+        return pooling.mixture(forecast, weights)
+    # A forecast that was joined to these without a number of members counts as one.
+    sizes = members.astype(main_variable(forecast).dtype).fillna(1)
+    return pooling.mixture(forecast, sizes**0.5 * weights)
 
 
 COMBINATIONS: dict[str, Callable[..., Variables]] = {
@@ -98,20 +79,17 @@ def mme_combine(
     if not independent and method != "mean":
         raise InputError('independent=False applies to the "mean" combination only.')
     forecast = _per_model(obj, method)
-    shared = {name: _common(forecast[name]) for name in _SHARED if name in forecast}
+    shared = {name: common(forecast[name]) for name in SHARED if name in forecast}
     options = {} if independent else {"independent": False}
     prior = model_weights(weights, forecast)
-    if "hindcast" in forecast and "model" in forecast["training_observed"].dims:
-        # Masking a model with ``where`` leaves its summary of the field, which is a coordinate.
-        others = [dim for dim in forecast["hindcast"].dims if dim != "model"]
-        prior = prior * forecast["hindcast"].variable.notnull().any(others)
     repeated = {name: array for name, array in shared.items() if "model" in forecast[name].dims}
     once = forecast.assign(repeated) if repeated else forecast
     variables = COMBINATIONS[method](once, prior, **options)
     if "flag" in forecast:
         flag = forecast["flag"]
         variables["flag"] = merged_flags(flag if weights is None else flag.where(prior > 0, 0))
-    combined = new_forecast(variables | shared, like=forecast, method=method)
+    variables = {name: _own(array, forecast) for name, array in (variables | shared).items()}
+    combined = new_forecast(variables, like=forecast, method=method)
     combined.attrs = combined.attrs | forecast.attrs | {"combination": method}
     if "model" in forecast.coords:
         combined.attrs["models"] = ", ".join(map(str, forecast["model"].values))
@@ -163,28 +141,10 @@ def _per_model(obj: xr.Dataset | xr.DataArray, method: str) -> xr.Dataset:
     return with_model_dimension(as_forecast(obj) if forecast is None else forecast)
 
 
-def with_model_dimension(forecast: xr.Dataset) -> xr.Dataset:
-    """A single model's forecast as a set of one."""
-    if "model" in forecast.dims:
-        return forecast
-    own = [name for name in forecast.data_vars if name not in _SHARED]
-    return forecast.drop_vars("model", errors="ignore").assign(
-        forecast[own].expand_dims("model").data_vars
+def _own(array: xr.DataArray, source: xr.Dataset) -> xr.DataArray:
+    """A copy of what would otherwise change when the models' forecasts are edited."""
+    theirs = (
+        v.data for n, v in source.variables.items() if v.chunks is None and n in source.data_vars
     )
-
-
-def _common(array: xr.DataArray) -> xr.DataArray:
-    """Joining forecasts along ``model`` repeats what they share; this undoes that."""
-    if "model" not in array.dims:
-        return array
-    (common,) = apply_kernel(_agreed, [In(array, ["model"])], [Out(array.dtype)], str(array.name))
-    return common.assign_attrs(array.attrs)
-
-
-def _agreed(values: Array, out: Array, name: Any) -> None:
-    np.fmax.reduce(values, axis=0, out=out)
-    if not np.allclose(np.fmin.reduce(values, axis=0), out, rtol=1e-4, atol=0, equal_nan=True):
-        raise InputError(
-            f"The models' forecasts differ in '{name}'. Downscale them all against the same "
-            "observations, with the same cv."
-        )
+    shares = array.chunks is None and any(np.may_share_memory(array.data, a) for a in theirs)
+    return array.copy() if shares else array

@@ -5,25 +5,28 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.folds import FORWARD, folds_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS, Plan
 from xclimprob.seasonal.combinations import pooling
-from xclimprob.seasonal.stored_predictors import field_names
-from xclimprob.seasonal.training import Variables
+from xclimprob.seasonal.methods.patterns import field_names
+from xclimprob.seasonal.settings import Settings
+from xclimprob.seasonal.training import Variables, at_times
 
 _DISTRIBUTION = ("mu", "sigma", "dof", "value", "evidence")
 
 
 def combine(
-    fit: Callable[[xr.Dataset], Variables], forecast: xr.Dataset, weights: xr.DataArray
+    fit: Callable[[xr.Dataset, Settings], Variables],
+    forecast: xr.Dataset,
+    settings: Settings,
+    weights: xr.DataArray,
 ) -> Variables:
     """Rerun the method on the models' mean, which has as much prior weight as all of them."""
     names = [name for name in _DISTRIBUTION if name in forecast]
-    consensus = fit(_mean_model(_without_repeats(forecast), weights))
+    consensus = fit(_mean_model(forecast, weights), settings)
     unlabelled = forecast.drop_vars("model", errors="ignore")
     candidates = xr.Dataset(
         {name: _joined(consensus[name], unlabelled[name]) for name in names}, attrs=forecast.attrs
@@ -31,18 +34,6 @@ def combine(
     present = weights * unlabelled["evidence"].notnull().reset_coords(drop=True)
     prior = _joined(present.sum("model").expand_dims("model"), present)
     return pooling.by_evidence(candidates, prior)
-
-
-def _without_repeats(forecast: xr.Dataset) -> xr.Dataset:
-    """``where`` and ``concat`` repeat a pattern method's whole fields for every place or model."""
-    if "predictor_mean" in forecast:
-        return forecast
-    place = place_of(forecast["training_observed"]).dims
-    foreign = dict.fromkeys(field_names(forecast), place) | {"observed_distance": (*place, "model")}
-    for name, dims in foreign.items():
-        if name in forecast and (repeated := [dim for dim in dims if dim in forecast[name].dims]):
-            forecast = forecast.assign({name: forecast[name].max(repeated)})
-    return forecast
 
 
 def _joined(first: xr.DataArray, rest: xr.DataArray) -> xr.DataArray:
@@ -71,7 +62,7 @@ def _mean_model(forecast: xr.Dataset, weights: xr.DataArray) -> xr.Dataset:
 
 
 def _at_times(array: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
-    return array.rename(hindcast_time="time").sel(time=forecast["time"].values)
+    return at_times(array.rename(hindcast_time="time"), "time", forecast["time"].values)
 
 
 def _standardised_mean(

@@ -12,13 +12,15 @@ from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.folds import FORWARD, folds_of
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.engine.graph import call_once
 from xclimprob.errors import InputError
 from xclimprob.kernels.borrowing.cells import forecast_cells
 from xclimprob.kernels.borrowing.pooling import borrow
 from xclimprob.kernels.borrowing.records import Problem
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.regression import Options
-from xclimprob.seasonal.methods.borrowing_summary import ARRAYS, POINTS, lattice_of, summary_of
+from xclimprob.seasonal.methods.borrowing_summary import ARRAYS, POINTS, lattice_of
+from xclimprob.seasonal.settings import Settings
 
 DEFAULT_NEIGHBOURHOOD = 10.0
 _TILE_CELLS = 1024
@@ -39,12 +41,9 @@ def checked_neighbourhood(neighbourhood: float | None, method: str) -> float:
     return float(neighbourhood)
 
 
-def borrows(forecast: xr.Dataset) -> bool:
-    return bool(forecast.attrs.get("neighbourhood", 0))
-
-
 def regress(
     training: xr.Dataset,
+    settings: Settings,
     inputs: Sequence[In],
     options: Options,
     prior: xr.DataArray | None = None,
@@ -56,7 +55,7 @@ def regress(
     ``inputs`` are those of the cell-by-cell regression. With ``terms`` the result also holds the
     errors of the intercept, the weights and the ensemble mean, along ``term``.
     """
-    summary = summary_of(training)
+    summary = {n: training.variables[n] for n in (*ARRAYS, *POINTS) if n in training.variables}
     dims = ("model", "time") if prior is None else ("time",)
     sizes = {dim: training.sizes[dim] for dim in dims}
     dtype: Any = inputs[0].dtype
@@ -68,11 +67,13 @@ def regress(
 
     def run(chosen: dict[Hashable, int]) -> list[xr.DataArray]:
         """Leads, levels and the like pool by themselves."""
-        if left := [dim for dim in _separate_dims(training, summary) if dim not in chosen]:
+        if left := [
+            dim for dim in _separate_dims(training, settings, summary) if dim not in chosen
+        ]:
             parts = [run({**chosen, left[0]: i}) for i in range(training.sizes[left[0]])]
             return [_joined(pieces, left[0], training) for pieces in zip(*parts, strict=True)]
         own = {name: v.isel(chosen, missing_dims="ignore") for name, v in summary.items()}
-        problem = _problem(training.isel(chosen), own, prior, options)
+        problem = _problem(training.isel(chosen), settings, own, prior, options)
         months = _borrowed(training, own, prior, problem, dtype)
         cells = [replace(i, array=i.array.isel(chosen, missing_dims="ignore")) for i in inputs]
         return apply_kernel(
@@ -83,10 +84,12 @@ def regress(
     return dict(zip(_NAMES, run({}), strict=False))
 
 
-def _separate_dims(training: xr.Dataset, summary: dict[str, xr.Variable]) -> list[Hashable]:
+def _separate_dims(
+    training: xr.Dataset, settings: Settings, summary: dict[str, xr.Variable]
+) -> list[Hashable]:
     own = {"model", *(dim for dims, _ in ARRAYS.values() for dim in dims)}
     dims = [dim for variable in summary.values() for dim in variable.dims if dim not in own]
-    if training.attrs["validation"] == FORWARD and "lead" in training.dims:
+    if settings.validation == FORWARD and "lead" in training.dims:
         dims.append("lead")
     return list(dict.fromkeys(dims))
 
@@ -117,16 +120,14 @@ def _positions(training: xr.Dataset, summary: dict[str, xr.Variable]) -> list[In
 
 def _problem(
     training: xr.Dataset,
+    settings: Settings,
     summary: dict[str, xr.Variable],
     prior: xr.DataArray | None,
     options: Options,
 ) -> Problem:
     folds = folds_of(training).paired_with(training["hindcast_time"])
     ((_, plans),) = folds.by_lead()
-    north, east, area = (
-        summary[name].isel(model=0, missing_dims="ignore").values if summary else np.empty(0)
-        for name in POINTS
-    )
+    north, east, area = (summary[name].values if summary else np.empty(0) for name in POINTS)
     return Problem(
         plans=plans,
         at=folds.times.positions_in(periods_of(training, "hindcast_time")),
@@ -134,7 +135,7 @@ def _problem(
         training_months=folds.training_times.months_after(folds.training_times[0]),
         together=prior is not None,
         points=(north, east, area),
-        lattice=lattice_of((north, east, area), training.attrs["neighbourhood"]),
+        lattice=lattice_of((north, east, area), settings.neighbourhood),
         options=options,
     )
 
@@ -153,30 +154,16 @@ def _borrowed(
         variable = (
             summary[name] if summary else xr.Variable(dims, np.full([*shape.values()], np.nan))
         )
-        if "model" not in dims:
-            variable = variable.isel(model=0, missing_dims="ignore")
-        elif "model" not in variable.dims:
-            variable = variable.set_dims(("model", *variable.dims))
         arrays.append(variable.transpose(*dims).astype(dtype, copy=False).data)
     arrays.append(np.ones(training.sizes["model"]) if prior is None else prior.data)
-    if all(isinstance(array, np.ndarray) for array in arrays):
-        modes, regional, hindcast, observed, weights = arrays
-        return borrow(modes, regional, hindcast, observed, weights, problem)
-    import dask
-
-    # Optimised one by one, the arrays would each read the input for themselves.
-    arrays = [
-        a if isinstance(a, np.ndarray) else a.rechunk(-1).to_delayed(optimize_graph=False).item()
-        for a in arrays
-    ]
-    return dask.delayed(borrow, pure=True)(
-        *arrays, dask.delayed(problem, pure=True, traverse=False)
-    )
+    return call_once(borrow, *arrays, problem)
 
 
-def budget(forecast: xr.Dataset, inputs: Sequence[In], options: Options) -> xr.DataArray:
+def budget(
+    forecast: xr.Dataset, settings: Settings, inputs: Sequence[In], options: Options
+) -> xr.DataArray:
     """The four terms of ``sigma**2``, from inputs whose noise is the whole sampling variance."""
-    fitted = regress(forecast, inputs, options, terms=True)
+    fitted = regress(forecast, settings, inputs, options, terms=True)
     intercept, weights, ensemble = (fitted["terms"].isel(term=i) for i in range(3))
     # The residuals already hold the ensemble mean's error, so it is carved out.
     both = (forecast["sigma"] ** 2 - intercept - weights).clip(min=0)

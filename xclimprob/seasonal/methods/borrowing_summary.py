@@ -1,12 +1,10 @@
 """The small summary of the whole domain that a borrowing forecast carries.
 
-It does not vary along ``time`` or the place, so a selection loses none of it. It is stored as
-coordinates, which ``where`` and arithmetic do not broadcast over the place.
+It does not vary along ``time`` or the place, so a selection loses none of it.
 """
 
 import math
 from collections.abc import Callable, Hashable
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -19,6 +17,7 @@ from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.chunks import staged
 from xclimprob.kernels.borrowing.fields import MODES, summarise_fields
 from xclimprob.kernels.borrowing.lattice import Lattice
+from xclimprob.seasonal.settings import Settings
 
 # Neighbouring cells share their weather, so more than this add little and cost time.
 SAMPLE_SIZE = 4096
@@ -37,7 +36,7 @@ MeanAt = Callable[[dict[Hashable, slice]], xr.DataArray | None]
 
 
 def summarise(
-    field: xr.DataArray, training: xr.Dataset, mean_at: MeanAt | None = None
+    field: xr.DataArray, training: xr.Dataset, settings: Settings, mean_at: MeanAt
 ) -> dict[str, xr.Variable]:
     """Summarise ensemble means on their own place, along ``hindcast_time``, and the training data.
 
@@ -58,7 +57,7 @@ def summarise(
     hindcasts, dtype = periods_of(training, "hindcast_time"), working_dtype(hindcast, observed)
     months = hindcasts.months_after(hindcasts[0])
     seen = _seen(observed, periods_of(training, "training_time").months_after(hindcasts[0]), months)
-    lattice = lattice_of(points, training.attrs["neighbourhood"])
+    lattice = lattice_of(points, settings.neighbourhood)
     modes, regional = apply_kernel(
         summarise_fields,
         [In(field, ["hindcast_time", "neighbour"]), In(seen, ["hindcast_time"], np.int8)],
@@ -69,7 +68,7 @@ def summarise(
         months,
         field_points,
         lattice,
-        training.attrs["validation"] == FORWARD,
+        settings.validation == FORWARD,
     )
     arrays = zip(ARRAYS.items(), (modes, regional, hindcast, observed), strict=True)
     return {
@@ -83,17 +82,6 @@ def summarise(
 
 def lattice_of(points: Points, spacing: float) -> Lattice:
     return Lattice.around(points[0], points[1], float(spacing))
-
-
-def summary_of(forecast: xr.Dataset) -> dict[str, xr.Variable]:
-    """The forecast's own summary or, if joining or dropping spoilt that, one of what is left."""
-    stored = {name: forecast.variables.get(name) for name in (*ARRAYS, *POINTS)}
-    foreign = {"time", *place_of(forecast["training_observed"]).dims}
-    if all(v is not None and foreign.isdisjoint(v.dims) for v in stored.values()):
-        summary: dict[str, Any] = stored
-        if forecast.sizes["model"] == 1 or "model" in summary["field_modes"].dims:
-            return summary
-    return summarise(forecast["hindcast"], forecast)
 
 
 def _strides(array: xr.DataArray, place: Place) -> dict[Hashable, slice]:

@@ -1,7 +1,5 @@
 """``shrinkage`` and ``ols``: regression of each place on one predictor."""
 
-import functools
-import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,82 +7,82 @@ import xarray as xr
 
 from xclimprob.cube.time.folds import folds_of
 from xclimprob.engine.apply import In, Out, working_dtype
-from xclimprob.engine.deferred import deferred
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.regression import Options, regress
 from xclimprob.kernels.seasonal.regression_skill import combine_by_skill
 from xclimprob.seasonal.methods import borrowing
-
-_WORTH_DEFERRING = 2**18  # values
-
-
-def fit(training: xr.Dataset) -> dict[str, xr.DataArray]:
-    """Each model's Student t, and its flags.
-
-    The ``skill`` combination refits from the training data and never reads these, so large ones
-    wait until something does.
-    """
-    sources = [training[name] for name in ("predictor_mean", "observed", "climatology_mu")]
-    dims = tuple(dict.fromkeys(["model", "time", *(d for source in sources for d in source.dims)]))
-    small = math.prod(training.sizes[dim] for dim in dims) < _WORTH_DEFERRING
-    if small or any(variable.chunks for variable in training.variables.values()):
-        return fit_now(training)
-    dtypes = dict.fromkeys(STUDENT, result_dtype(training)) | {"flag": np.dtype(np.int8)}
-    return deferred(functools.partial(fit_now, training), dtypes, dims, training)
+from xclimprob.seasonal.settings import Settings
 
 
-def fit_now(training: xr.Dataset) -> dict[str, xr.DataArray]:
-    if borrowing.borrows(training):
-        return borrowing.regress(training, *kernel_inputs(training))
+def fit(training: xr.Dataset, settings: Settings) -> dict[str, xr.DataArray]:
+    """Each model's Student t, and its flags."""
+    if settings.neighbourhood:
+        return borrowing.regress(training, settings, *kernel_inputs(training, settings))
     dims = {"model": training.sizes["model"], "time": training.sizes["time"]}
     outputs = [Out(result_dtype(training), dims)] * 3 + [Out(np.int8, dims)]
     return dict(
-        zip((*STUDENT, "flag"), run_regression(regress, training, [], outputs), strict=True)
+        zip(
+            (*STUDENT, "flag"),
+            run_regression(regress, training, settings, [], outputs),
+            strict=True,
+        )
     )
 
 
-def combine(forecast: xr.Dataset, weights: xr.DataArray) -> dict[str, xr.DataArray]:
+def combine(
+    forecast: xr.Dataset, settings: Settings, weights: xr.DataArray
+) -> dict[str, xr.DataArray]:
     """The ``skill`` combination, refitted from the training data in every fold."""
     # Places can pool their weights only if they start from the same ones.
-    if borrowing.borrows(forecast) and weights.dims == ("model",):
-        combined = borrowing.regress(forecast, *kernel_inputs(forecast), weights)
+    if settings.neighbourhood and weights.dims == ("model",):
+        combined = borrowing.regress(
+            forecast, settings, *kernel_inputs(forecast, settings), weights
+        )
         return {name: combined[name] for name in STUDENT}
     out = Out(result_dtype(forecast), {"time": forecast.sizes["time"]})
     prior = In(weights, ["model"], np.float64)
     return dict(
-        zip(STUDENT, run_regression(combine_by_skill, forecast, [prior], [out] * 3), strict=True)
+        zip(
+            STUDENT,
+            run_regression(combine_by_skill, forecast, settings, [prior], [out] * 3),
+            strict=True,
+        )
     )
 
 
-def budget(forecast: xr.Dataset) -> xr.DataArray:
+def budget(forecast: xr.Dataset, settings: Settings) -> xr.DataArray:
     """Residual, intercept, slope and ensemble-mean terms along an unlabelled ``term``."""
-    if borrowing.borrows(forecast):
-        inputs, options = kernel_inputs(forecast)
+    if settings.neighbourhood:
+        inputs, options = kernel_inputs(forecast, settings)
         inputs[2] = _per_model(forecast, _sampling_variance(forecast))
-        return borrowing.budget(forecast, inputs, options)
+        return borrowing.budget(forecast, settings, inputs, options)
     from xclimprob.kernels.seasonal.regression_budget import split_variance
 
     dims = {"term": 4, "model": forecast.sizes["model"], "time": forecast.sizes["time"]}
     sampling = _per_model(forecast, _sampling_variance(forecast))
     return run_regression(
-        split_variance, forecast, [sampling], [Out(result_dtype(forecast), dims)]
+        split_variance, forecast, settings, [sampling], [Out(result_dtype(forecast), dims)]
     )[0]
 
 
 def run_regression(
-    kernel: Callable[..., None], training: xr.Dataset, more: Sequence[In], outputs: Sequence[Out]
+    kernel: Callable[..., None],
+    training: xr.Dataset,
+    settings: Settings,
+    more: Sequence[In],
+    outputs: Sequence[Out],
 ) -> list[xr.DataArray]:
-    inputs, options = kernel_inputs(training)
+    inputs, options = kernel_inputs(training, settings)
     folds = folds_of(training).paired_with(training["hindcast_time"])
     return folds.apply(kernel, [*inputs, *more], outputs, options, lanes=LANES)
 
 
-def kernel_inputs(training: xr.Dataset) -> tuple[list[In], Options]:
+def kernel_inputs(training: xr.Dataset, settings: Settings) -> tuple[list[In], Options]:
     options = Options(
-        shrink=training.attrs["method"] != "ols",
-        four_terms=training.attrs.get("spread") == "apcc",
-        positive=training.attrs["slope"] == "positive",
+        shrink=settings.method != "ols",
+        four_terms=settings.spread == "apcc",
+        positive=settings.slope == "positive",
         rain="power" in training,
     )
     dtype = result_dtype(training)

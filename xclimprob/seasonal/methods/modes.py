@@ -7,14 +7,15 @@ from xclimprob.cube.space.places import area_weights
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
-from xclimprob.seasonal.stored_predictors import area_of, field_names
+from xclimprob.seasonal.carried import carries_fit, training_of
+from xclimprob.seasonal.methods.patterns import area_of, field_names
 from xclimprob.seasonal.training import at_times
 
 _TIME = "hindcast_time"
 
 
 def modes(forecast: xr.Dataset | xr.DataArray) -> xr.Dataset:
-    if not isinstance(forecast, xr.Dataset) or "predictor_scores" not in forecast:
+    if not (isinstance(forecast, xr.Dataset) and carries_fit(forecast) and "modes" in forecast):
         raise InputError(
             'Modes belong to the result of regress_downscale with method "pcr" or "cca", before '
             "mme_combine."
@@ -22,8 +23,9 @@ def modes(forecast: xr.Dataset | xr.DataArray) -> xr.Dataset:
     targets = periods_of(forecast)
     if not targets.one_a_year:
         raise InputError("Each season has its own modes; select the times of one season first.")
-    season = forecast.isel({_TIME: periods_of(forecast, _TIME).in_seasons_of(targets)})
-    season = season.drop_dims("time") if "time" in season.dims else season.drop_vars("time")
+    training, settings = training_of(forecast)
+    season = training.drop_dims("time")
+    season = season.isel({_TIME: periods_of(season, _TIME).in_seasons_of(targets)})
     record = season["training_observed"].rename(training_time=_TIME)
     record = at_times(record, _TIME, season[_TIME].values)
     scores = season["predictor_scores"]
@@ -42,8 +44,11 @@ def modes(forecast: xr.Dataset | xr.DataArray) -> xr.Dataset:
         found["observed_scores"] = observed_scores
         found["correlation"] = _correlation(scores, observed_scores)
     quantity, units = describe(forecast)
-    attrs = {"method": forecast.attrs["method"], "quantity": quantity, "quantity_units": units}
+    attrs = {"method": settings.method, "quantity": quantity, "quantity_units": units}
     result = xr.Dataset(found, attrs=attrs).rename({_TIME: "time"})
+    if "model" not in forecast.dims:
+        name = {"model": forecast["model"].variable} if "model" in forecast.coords else {}
+        result = result.isel(model=0).assign_coords(name)
     return result.assign_coords(mode=np.arange(1, result.sizes["mode"] + 1))
 
 

@@ -1,5 +1,6 @@
 """``pcr`` and ``cca``: prediction from the leading modes of whole fields."""
 
+import re
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -15,17 +16,11 @@ from xclimprob.kernels.borrowing.series import signed_root
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.seasonal import modes as mode_kernels
 from xclimprob.kernels.seasonal.modes import MOST_MODES, Choice
-from xclimprob.seasonal.stored_predictors import area_of, field_names
-from xclimprob.seasonal.training import Variables, at_times
+from xclimprob.seasonal.settings import Settings
+from xclimprob.seasonal.training import Variables, at_times, renamed_time
 
 # The years of one calendar month, which is all that a fit pairs up.
 _YEAR, _OTHER_YEAR = "year_of_season", "other_year_of_season"
-_LONG_NAMES = {
-    "observed_distance": "mean squared difference between two years' observations, for refitting",
-    "modes": "number of modes used",
-    "predictor_scores": "time series of the predictor's modes, in the latest fit",
-    "observed_scores": "time series of the observations' modes, in the latest fit",
-}
 
 
 def spelled_modes(modes: int | Sequence[int] | None, method: str) -> str:
@@ -42,7 +37,27 @@ def spelled_modes(modes: int | Sequence[int] | None, method: str) -> str:
     return ", ".join(map(str, np.resize(numbers, 3) if numbers.size == 1 else numbers))
 
 
-def fit(training: xr.Dataset) -> Variables:
+def as_field(field: xr.DataArray, prefix: str) -> xr.DataArray:
+    """A predictor under place names of its own, so that selecting a place leaves it whole."""
+    place = place_of(field)
+    along = [n for n, c in field.coords.items() if c.dims and set(c.dims) <= set(place.dims)]
+    names = {name: f"{prefix}_{name}" for name in (*place.dims, *along)}
+    stored = field.assign_coords({f"{prefix}_area": area_weights(field).variable}).rename(names)
+    # With their CF attributes these would be taken for the forecast's own coordinates.
+    bare = {names[n]: (stored[names[n]].dims, stored[names[n]].data) for n in along}
+    return renamed_time(stored.assign_coords(bare), "hindcast_time")
+
+
+def field_names(training: xr.Dataset) -> list[str]:
+    return [str(name) for name in training.data_vars if re.fullmatch(r"hindcast\d*", str(name))]
+
+
+def area_of(training: xr.Dataset, name: str) -> xr.DataArray:
+    """The area weights of a predictor's field."""
+    return training[name.replace("hindcast", "predictor") + "_area"].reset_coords(drop=True)
+
+
+def fit(training: xr.Dataset, settings: Settings) -> Variables:
     """One pass over the fields finds the weights of years; one over the places applies them."""
     times = periods_of(training, "hindcast_time").time_of_year
     seasons = [np.flatnonzero(times == season) for season in np.unique(times)]
@@ -51,11 +66,11 @@ def fit(training: xr.Dataset) -> Variables:
 
     folds = folds_of(training).paired_with(training["hindcast_time"])
     targets = training.indexes["hindcast_time"].get_indexer(training.indexes["time"])
-    spelled = training.attrs["modes"]
+    spelled = settings.modes
     choice = Choice() if spelled == "auto" else Choice(*map(int, spelled.split(",")))
     years, time = max(map(len, seasons)), {"time": len(targets)}
     series = {"mode": MOST_MODES, "hindcast_time": len(times)}
-    cca = training.attrs["method"] == "cca"
+    cca = settings.method == "cca"
     weights, errors, modes, far, *scores = folds.apply(
         mode_kernels.fit_seasons,
         [In(d, ["hindcast_time", "hindcast_year"]) for d in (*fields, observed)],
@@ -69,8 +84,9 @@ def fit(training: xr.Dataset) -> Variables:
         tile_cells=1,
     )
     fitted = _predict(training, folds, weights, errors, modes, far)
-    inspected = dict(zip(_LONG_NAMES, [observed, modes, *scores[: 1 + cca]], strict=False))
-    return fitted | {n: a.assign_attrs(long_name=_LONG_NAMES[n]) for n, a in inspected.items()}
+    fitted["modes"] = modes.assign_attrs(long_name="number of modes used")
+    inspected = zip(("predictor_scores", "observed_scores"), scores[: 1 + cca], strict=False)
+    return fitted | {"observed_distance": observed, **dict(inspected)}
 
 
 def _observed_distances(training: xr.Dataset, seasons: list[Array]) -> xr.DataArray:

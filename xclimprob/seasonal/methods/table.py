@@ -7,14 +7,15 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.seasonal.methods import cellwise, linear, patterns
+from xclimprob.seasonal.settings import Settings
 from xclimprob.seasonal.training import Variables
 
 
 @dataclass(frozen=True)
 class Method:
-    fit: Callable[[xr.Dataset], Variables]
+    fit: Callable[[xr.Dataset, Settings], Variables]
     # The ``skill`` combination. Without one, ``fit`` returns each model's ``evidence``.
-    combine: Callable[[xr.Dataset, xr.DataArray], Variables] | None = None
+    combine: Callable[[xr.Dataset, Settings, xr.DataArray], Variables] | None = None
     # Whether each observed place is predicted from the models' value at that same place.
     local: bool = True
 
