@@ -1,8 +1,10 @@
 """Writing a file or folder whole or not at all, and never over an input."""
 
 import contextlib
+import hashlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -59,6 +61,66 @@ def atomic_output(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
+def hidden_folder(target: Path, shown: Path) -> Iterator[Path]:
+    """Yield ``.NAME.partial`` beside ``target``, which no other job can have until the block ends.
+
+    It is then removed, with any folders that were made for it, unless something was left there.
+    """
+    folder = target.with_name(f".{target.name.lstrip('.')}.partial")
+    made = [parent for parent in folder.parents if not parent.exists()]
+    for path in (folder, folder / "lock"):
+        if path.is_symlink() or (path is folder and path.is_file()):
+            raise InputError(f"{path} is in the way of writing {shown}. Move it elsewhere.")
+    with naming_failures(shown):
+        lock = _lock(folder / "lock", shown)
+    try:
+        yield folder
+    finally:
+        # Removed while it is held, so that a job which has just opened it sees that it is gone.
+        with contextlib.suppress(OSError):
+            (folder / "lock").unlink()
+        os.close(lock)
+        with contextlib.suppress(OSError):
+            for empty in (folder, *made):
+                empty.rmdir()
+
+
+def _lock(path: Path, shown: Path) -> int:
+    """The system drops the lock when a job is killed. Some disks have no locks at all."""
+    while True:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+        if sys.platform != "win32":
+            import fcntl
+
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(lock)
+                raise InputError(f"Another job is writing {shown}. Wait for it to end.") from None
+            except OSError:
+                pass
+        if path.exists() and os.path.samestat(path.stat(), os.fstat(lock)):
+            return lock
+        os.close(lock)
+
+
+def files_in(path: Path) -> list[Path]:
+    """A folder's files at any depth, or else the path itself."""
+    return sorted(Path(top, name) for top, _, names in os.walk(path) for name in names) or [path]
+
+
+def checksum(path: Path) -> str:
+    """Of a file's content, or of the names and contents of a folder's files."""
+    digest = hashlib.sha256()
+    for file in filter(Path.is_file, files_in(path)):
+        with file.open("rb") as stream:
+            content = hashlib.file_digest(stream, "sha256").digest()
+        digest.update(os.fsencode(file.relative_to(path).as_posix()) + content)
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
 def naming_failures(path: Path) -> Iterator[None]:
     """Make a failed write name the output, and not its hidden stand-in or nothing."""
     try:
@@ -68,7 +130,9 @@ def naming_failures(path: Path) -> Iterator[None]:
         elsewhere = named and ".partial" not in str(named) and named not in path.resolve().parents
         if error.errno is None or elsewhere:
             raise
-        raise OSError(error.errno, f"Cannot write ({error.strerror})", str(path)) from error
+        reason = str(error.strerror)
+        reason = reason if reason.startswith("Cannot write") else f"Cannot write ({reason})"
+        raise OSError(error.errno, reason, str(path)) from error
 
 
 def publish(finished: Path, target: Path) -> None:

@@ -2,9 +2,7 @@
 
 import contextlib
 import json
-import os
 import shutil
-import sys
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -12,96 +10,101 @@ from pathlib import Path
 from typing import Any
 
 import xarray as xr
-from dask.base import tokenize
 
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
-from xclimprob.io.save.atomic import noted_inputs
-from xclimprob.io.save.parts import lazy_variables
+from xclimprob.io.open.gridded import format_of, is_zarr
+from xclimprob.io.save.atomic import checksum, files_in, hidden_folder
 
 # After an error, less work than this is not worth a leftover folder.
 _WORTH_KEEPING_SECONDS = 10
+_OTHER_DATA = (".npy", ".npz", ".tif", ".tiff", ".csv", ".tsv", ".parquet", ".bin", ".dat", ".grd")
 
 
 @contextlib.contextmanager
 def work_folder(dataset: xr.Dataset, path: Path, restart: bool) -> Iterator[Path]:
     """Yield the folder for ``path``'s parts, and remove it once the block has succeeded."""
-    target = path.resolve()
-    folder = target.with_name(f".{target.name}.partial")
-    folder.mkdir(parents=True, exist_ok=True)
-    with _locked(folder, path):
-        resumed = not restart and any(folder.glob("parts/*.npy"))
+    with hidden_folder(path.resolve(), path) as folder:
+        job, note = describe_job(dataset), folder / "job.json"
+        resumed = not restart and any((folder / "parts").rglob("*.npy"))
         if resumed:
-            _check_unchanged(dataset, folder, path)
+            _check_unchanged(job, note, path)
         else:
-            shutil.rmtree(folder / "parts", ignore_errors=True)
+            _discard(folder)
         shutil.rmtree(folder / "output", ignore_errors=True)
         start = time.monotonic()
         try:
             if not resumed:
-                (folder / "job.json").write_text(
-                    json.dumps(describe_job(dataset)), encoding="utf-8"
-                )
+                note.write_text(json.dumps(job), encoding="utf-8")
             yield folder
         except Exception:
-            brief = not resumed and time.monotonic() - start < _WORTH_KEEPING_SECONDS
-            shutil.rmtree(folder if brief else folder / "output", ignore_errors=True)
+            shutil.rmtree(folder / "output", ignore_errors=True)
+            if not resumed and time.monotonic() - start < _WORTH_KEEPING_SECONDS:
+                _discard(folder)
             raise
-        shutil.rmtree(folder / "parts", ignore_errors=True)
-    shutil.rmtree(folder, ignore_errors=True)
+        _discard(folder)
 
 
-@contextlib.contextmanager
-def _locked(folder: Path, path: Path) -> Iterator[None]:
-    """The system drops the lock when a job is killed. Some disks have no locks at all."""
-    with (folder / "lock").open("w") as lock:
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"Another job is writing {path}. Wait for it to end.") from None
-            except OSError:
-                pass
-        yield
+def _discard(folder: Path) -> None:
+    (folder / "job.json").unlink(missing_ok=True)
+    for name in ("parts", "output"):
+        shutil.rmtree(folder / name, ignore_errors=True)
 
 
 def describe_job(dataset: xr.Dataset) -> dict[str, Any]:
-    """A dask array's name is a hash of its inputs and of every step and option since."""
-    arrays = [(str(key), a.name, a.chunks) for key, a in lazy_variables(dataset).items()]
-    return {
-        "version": version("xclimprob"),
-        "computation": tokenize(arrays),
-        "inputs": {str(file): stamp(file) for file in sorted(noted_inputs())},
-    }
+    """What is computed, and the state of every file that it reads."""
+    from xclimprob.engine.fingerprint import fingerprint
+
+    variables = sorted(dataset.variables.items(), key=lambda item: str(item[0]))
+    computation, texts = fingerprint([v.data for _, v in variables if v.chunks is not None])
+    inputs = {text: files_in(Path(text)) for text in sorted(texts) if _names_data(text)}
+    stats = {text: [file.stat() for file in files] for text, files in inputs.items()}
+    if sum(stat.st_size for each in stats.values() for stat in each) <= limits.LARGE_CHUNK:
+        states: dict[str, Any] = {text: checksum(Path(text)) for text in inputs}
+    else:
+        # A correction may keep a file's size and date, but not the time at which it last changed.
+        states = {
+            text: [sum(s.st_size + s.st_mtime_ns + s.st_ctime_ns for s in each), len(each)]
+            for text, each in stats.items()
+        }
+    return {"version": version("xclimprob"), "computation": computation, "inputs": states}
+
+
+def _names_data(text: str) -> bool:
+    """Not any file, since a user's function may name a log that it adds to."""
+    try:
+        path = Path(text)
+        if not path.is_file():
+            return bool(text) and is_zarr(path)
+        return path.suffix.lower() in _OTHER_DATA or format_of(text) != "text"
+    except (OSError, ValueError):
+        return False
 
 
 def stamp(path: Path) -> list[int] | None:
     """Size and time of the last change; of all its files, for a folder."""
     try:
-        files = [Path(top, name) for top, _, names in os.walk(path) for name in names] or [path]
-        stats = [file.stat() for file in files]
+        stats = [file.stat() for file in files_in(path)]
     except OSError:
         return None
     return [sum(stat.st_size for stat in stats), max(stat.st_mtime_ns for stat in stats)]
 
 
-def _check_unchanged(dataset: xr.Dataset, folder: Path, path: Path) -> None:
-    now = describe_job(dataset)
+def _check_unchanged(now: dict[str, Any], note: Path, path: Path) -> None:
     try:
-        then = json.loads((folder / "job.json").read_text(encoding="utf-8"))
-        changed = [file for file, was in then["inputs"].items() if stamp(Path(file)) != was]
-    except (OSError, ValueError, KeyError):
-        then, changed = {}, []
-    if changed:
-        cause = f"the input {changed[0]} has changed"
-    elif then.get("version") != now["version"]:
-        cause = "it was not begun by this version of xclimprob"
-    elif then.get("computation") != now["computation"]:
-        cause = "the inputs or options have changed"
-    else:
+        then = json.loads(note.read_text(encoding="utf-8"))
+    except (OSError, ValueError):
+        then = {}
+    if then == now:
         return
+    if then.get("version") != now["version"]:
+        cause = "it was not begun by this version of xclimprob"
+    elif changed := [
+        f for f, state in now["inputs"].items() if then["inputs"].get(f, state) != state
+    ]:
+        cause = f"the input {changed[0]} has changed"
+    else:
+        cause = "the inputs or options have changed"
     raise InputError(
-        f"Cannot resume the unfinished {path}: {cause}. To start afresh, pass restart=True "
-        f"(--restart on the command line) or delete {folder}."
+        f"Cannot resume the unfinished {path}: {cause}. To start afresh, pass restart=True."
     )
