@@ -56,6 +56,12 @@ def tercile_probs(
     return probs
 
 
+def climatology_of(obj: xr.Dataset | xr.DataArray) -> str | None:
+    """Which climatology gave probabilities their edges. Saving renames the attribute."""
+    found: str | None = obj.attrs.get("climatology", obj.attrs.get("climatology_kind"))
+    return found
+
+
 def category_edges(
     obj: xr.Dataset | xr.DataArray,
     baseline: Period | None = None,

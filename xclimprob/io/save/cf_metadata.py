@@ -38,6 +38,9 @@ def with_cf_metadata(dataset: xr.Dataset) -> xr.Dataset:
         for link in ("bounds", "grid_mapping"):
             if attrs.get(link, name) not in dataset.variables:
                 del attrs[link]
+        if name in dataset.data_vars and "climatology" in attrs:
+            # CF keeps this word for naming the bounds of a time coordinate.
+            attrs["climatology_kind"] = attrs.pop("climatology")
         if "units" in attrs:
             attrs["units"] = canonical(attrs["units"])
         if attrs.get("units") == "":
@@ -96,13 +99,25 @@ def is_foreign(path: Path) -> bool:
             return start == b"GRIB"
     elif not is_zarr(path):
         return False
+    attrs = _attributes(path)
+    if attrs is None:
+        return path.is_dir()
+    return "xclimprob_format" not in attrs and _SIGNATURE not in str(attrs.get("history"))
+
+
+def signature_of(path: Path) -> str:
+    """The version of xclimprob that wrote a file; empty if none did."""
+    history = str((_attributes(path) or {}).get("history"))
+    return history.partition(f"{_SIGNATURE} ")[2]
+
+
+def _attributes(path: Path) -> dict[Any, Any] | None:
     engine = "zarr" if path.is_dir() else "netcdf4"
     try:
         with (
             warnings.catch_warnings(action="ignore"),
             xr.open_dataset(path, engine=engine, decode_cf=False) as found,
         ):
-            attrs = found.attrs
+            return found.attrs
     except (OSError, ValueError):
-        return path.is_dir()
-    return "xclimprob_format" not in attrs and _SIGNATURE not in str(attrs.get("history"))
+        return None

@@ -13,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.errors import require
+from xclimprob.io.save.cdo_layout import for_cdo
 from xclimprob.io.save.cf_metadata import holds_dates, with_cf_metadata
 
 _CHUNK_BYTES = 4 * 2**20
@@ -50,6 +51,7 @@ def _is_text(variable: xr.Variable) -> bool:
 
 def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
     """xarray lays the file out and writes its small variables; the large ones follow."""
+    dataset = for_cdo(dataset)
     encoding = {name: _encoding(dataset, name) for name in dataset.variables}
     for name, variable in dataset.variables.items():
         if variable.size > 1000 and variable.dtype.kind in "fiub":

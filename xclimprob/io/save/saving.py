@@ -22,6 +22,7 @@ from xclimprob.io.save.atomic import (
     publish,
     refuse_inputs,
 )
+from xclimprob.io.save.cdo_layout import without_copies
 from xclimprob.io.save.cf_metadata import is_foreign, with_cf_metadata
 from xclimprob.io.save.progress import progress_bar
 from xclimprob.io.tables.writer import prepare_csv, write_csv
@@ -56,8 +57,10 @@ def save(
 ) -> Path:
     """Write ``obj`` whole or not at all. See the accessor's ``save``."""
     path = Path(path).expanduser()
-    chosen = _format_of(path, format)
-    _check_target(obj, path, chosen is FORMATS["zarr"], overwrite)
+    chosen = format_for(path, format)
+    parts = [obj, *(obj.variables.values() if isinstance(obj, xr.Dataset) else ())]
+    sources = {Path(str(p.encoding["source"])).resolve() for p in parts if "source" in p.encoding}
+    check_target(path, chosen is FORMATS["zarr"], overwrite, frozenset(sources))
     dataset = chosen.prepare(_as_dataset(obj))
     label = f"Saving {path.name}"
     if all(variable.chunks is None for variable in dataset.variables.values()):
@@ -82,7 +85,8 @@ def save(
     return path
 
 
-def _format_of(path: Path, name: str | None) -> _Format:
+def format_for(path: Path, name: str | None = None) -> _Format:
+    """The format of this name, or else the one that the path ends in."""
     for key, candidate in FORMATS.items():
         if key == str(name).lower() or (name is None and path.suffix.lower() in candidate.suffixes):
             return candidate
@@ -99,7 +103,7 @@ def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
         raise InputError("There is nothing to save: the Dataset has no variables.")
     stacked = [dim for dim in obj.dims if dim in obj.xindexes and obj.xindexes.is_multi(dim)]
     # An input's packing into short integers must not be applied to results.
-    dataset = obj.reset_index(stacked).drop_encoding()
+    dataset = without_copies(obj).reset_index(stacked).drop_encoding()
     # The writers choose a type for labels by looking at them.
     labels = {
         n: c.compute()
@@ -109,17 +113,16 @@ def _as_dataset(obj: xr.Dataset | xr.DataArray) -> xr.Dataset:
     return dataset.assign_coords(labels)
 
 
-def _check_target(
-    obj: xr.Dataset | xr.DataArray, path: Path, folder: bool, overwrite: bool
+def check_target(
+    path: Path, folder: bool, overwrite: bool = False, sources: frozenset[Path] = frozenset()
 ) -> None:
+    """Refuse to replace what is of another kind, or without ``overwrite`` may be an input."""
     if path.is_dir() and not (folder and (is_zarr(path) or not any(path.iterdir()))):
         raise InputError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not path.is_dir() and (folder or not path.is_file()):
         raise InputError(f"{path} exists and is not of this format. Choose another name.")
     if overwrite:
         return
-    parts = [obj, *(obj.variables.values() if isinstance(obj, xr.Dataset) else ())]
-    sources = {Path(str(p.encoding["source"])).resolve() for p in parts if "source" in p.encoding}
     refuse_inputs(path, noted_inputs() | sources, _OVERWRITE)
     if path.exists() and (_is_open(path) or is_foreign(path)):
         raise InputError(

@@ -6,6 +6,7 @@ import xarray as xr
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.forecast.categories import climatology_of
 from xclimprob.plot import labels
 from xclimprob.plot.report.page import Page
 from xclimprob.plot.report.verification import Verified
@@ -137,7 +138,7 @@ def add_method(
 def _record_years(forecast: xr.Dataset, verified: Verified) -> np.ndarray:
     if "training_time" in forecast.coords:
         return periods_of(forecast, "training_time").years
-    if verified.obs is None or forecast.attrs.get("climatology") == "hindcast":
+    if verified.obs is None or climatology_of(forecast) == "hindcast":
         return verified.years
     return periods_of(match_observations(verified.obs, main_of(forecast))).years
 

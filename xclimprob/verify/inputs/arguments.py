@@ -12,6 +12,7 @@ from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
+from xclimprob.forecast.categories import climatology_of
 from xclimprob.forecast.edges import TERCILES, check_baseline, given_edges
 from xclimprob.forecast.labels import as_threshold
 from xclimprob.verify.inputs.dimensions import (
@@ -157,7 +158,7 @@ def _hindcast_years(pairing: Pairing, choice: str | None) -> tuple[int, int] | N
     Otherwise a trend would put it and a longer record into different categories.
     """
     forecast = pairing.forecast
-    choice = choice or ("hindcast" if is_raw(forecast) else forecast.attrs.get("climatology"))
+    choice = choice or ("hindcast" if is_raw(forecast) else climatology_of(forecast))
     if choice != "hindcast":
         return None
     years = periods_of(forecast).years[pairing.verified]

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
+from xclimprob.forecast.categories import climatology_of
 from xclimprob.forecast.dataset import is_forecast, new_forecast
 from xclimprob.forecast.kinds import as_forecast, main_variable
 from xclimprob.forecast.probabilities import category_cube
@@ -79,7 +80,7 @@ def _probabilities(cube: xr.DataArray) -> xr.Dataset:
     ]
     subject = xr.Dataset({"probability": cube.drop_vars([*edges, "tied"], errors="ignore")})
     # Edges from the model's own hindcasts say nothing about the observations.
-    if len(edges) == cube.sizes["category"] - 1 and cube.attrs.get("climatology") != "hindcast":
+    if len(edges) == cube.sizes["category"] - 1 and climatology_of(cube) != "hindcast":
         edges.sort(key=lambda name: (len(str(name)), str(name)))
         rows = [cube[name].variable for name in edges]
         subject["edges"] = xr.Variable.concat(rows, "edge")
