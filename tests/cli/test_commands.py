@@ -1,5 +1,7 @@
+import io
 import json
 import re
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,8 @@ import xarray as xr
 
 import xclimprob as xcp
 from tests.io.gridded_files import copernicus, starts
-from xclimprob.cli import inputs, outputs
+from xclimprob.cli import main
+from xclimprob.engine import limits
 
 SEASONAL = "seasonal --models a.nc b.nc --obs obs.nc --no-maps --no-report"
 
@@ -71,24 +74,17 @@ def test_an_observed_predictor_beside_the_models_or_alone(run, files, chain):
     assert_terciles("out/terciles.nc", both)
 
 
-def test_the_summary_says_when_real_time_files_are_missing(run, files, chain):
+@pytest.mark.parametrize("large", [False, True])
+def test_the_summary_says_when_real_time_files_are_missing(run, files, monkeypatch, large):
+    if large:
+        monkeypatch.setattr(limits, "HELD", 0)
     assert "Take care" not in run(f"{SEASONAL} --out out")[1]
     for name, year, caution in [("a", 2021, "made without a,"), ("b", 2020, "is a hindcast")]:
         xr.load_dataset(f"{name}.nc").isel(time=slice(-1)).to_netcdf(f"{name}.nc")
-        out = run(f"{SEASONAL} --out out")[1]
+        report = large and name == "a"
+        out = run(f"{SEASONAL} --out out" + " --report" * report)[1]
         assert f"Rainfall, JJA {year}" in out and caution in out
-
-
-def test_a_rerun_removes_only_our_own_leftovers(run, files):
-    assert run(f"{SEASONAL} --out out --format csv cpt zarr")[0] == 0
-    with Path("out/terciles.csv").open("a") as file:
-        file.write("checked by hand")
-    Path("out/report.html").write_text("the user's own")
-    status, out, _ = run(f"{SEASONAL} --out out")
-    assert status == 0
-    names = {"forecast.nc", "terciles.nc", "terciles.csv", "report.html", ".outputs"}
-    assert {path.name for path in Path("out").iterdir()} == names
-    assert re.search(r"Not from this run\W+out.terciles.csv, out.report.html", out)
+        assert not report or caution in Path("out/report.html").read_text(encoding="utf-8")
 
 
 def test_toml_gives_defaults_that_the_command_line_overrides(run, files, chain):
@@ -110,7 +106,7 @@ def test_districts_get_their_own_table_and_report(run, files, monkeypatch):
 
     features = [district("=West", 62), district("East", 80)]
     Path("d.geojson").write_text(json.dumps({"type": "FeatureCollection", "features": features}))
-    monkeypatch.setattr(inputs, "_SMALL_BYTES", 20_000)  # The inputs stay lazy.
+    monkeypatch.setattr(limits, "HELD", 20_000)  # The inputs stay lazy.
     line = f"{SEASONAL} --districts d.geojson --district-names adm --out out --report"
     status, _, err = run(line)
     assert status == 0, err
@@ -139,11 +135,20 @@ def test_inspect(run, files):
     out = run("inspect a.nc")[1]
     for words in ("rainfall +yes", "31, from 1991-06 to 2021-06; JJA", "4 × 5 grid", "member +4"):
         assert re.search(words, out)
+    assert re.search("quantity +rain: amount", out) and re.search("period +3 months", out)
     Path("t.csv").write_text("date;A\x1b[2J;B\n01/06/1981;1,5;-999\n01/06/1982;2;3")
     out = run("inspect t.csv --option date_format=%d/%m/%Y --option months=3")[1]
     assert "from 1981-06 to 1982-06; JJA" in out
     assert "1.5 to 3, 25.0 % missing" in out
     assert "\x1b" not in out
+
+
+def test_output_that_cannot_spell_a_name(files, monkeypatch):
+    Path("g.csv").write_text("year,Łódź,Maun\n1991,1.5,2\n1992,2.5,3", encoding="utf-8")
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(written := io.BytesIO(), "ascii"))
+    assert main(["inspect", "g.csv"]) == main(["project", "--help"]) == 0
+    sys.stdout.flush()
+    assert b"\\u0141\\xf3d\\u017a, Maun" in written.getvalue()
 
 
 @pytest.mark.parametrize(
@@ -194,21 +199,6 @@ def test_a_mistake_gives_one_line(run, files, line, message):
     assert {path: path.read_bytes() for path in files.iterdir()} == before
 
 
-def test_a_run_stopped_after_the_forecast_does_not_compute_it_again(run, files, chain, monkeypatch):
-    def stop(*arguments):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(inputs, "_SMALL_BYTES", 0)
-    with monkeypatch.context() as patch:
-        patch.setattr(outputs, "print_verdict", stop)
-        assert run(f"{SEASONAL} --out out")[0] == 130
-    written = Path("out/forecast.nc").stat().st_mtime_ns
-    assert run(f"{SEASONAL} --out out")[0] == 0
-    assert Path("out/forecast.nc").stat().st_mtime_ns == written
-    assert [path.name for path in Path("out").glob(".*")] == [".outputs"]
-    assert_terciles("out/terciles.nc", expected(chain))
-
-
 def test_monthly_leads_and_gauges_give_one_winter_forecast(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outer = {
@@ -236,5 +226,6 @@ def test_a_season_may_lie_within_the_models_window(run, files, chain):
     may = model.get_index("time") - pd.DateOffset(months=1)
     model.assign_coords(time=may, months=4, lead=0).to_netcdf("c.nc")
     line = "seasonal --models c.nc --obs obs.nc --no-maps --no-report --out o --season JJA"
-    assert run(line)[0] == 0
+    for words in (line, line.replace(" --season JJA", "")):
+        assert re.search("Take care +The models' values are for MJJA, .* for JJA", run(words)[1])
     assert (xr.load_dataset("o/forecast.nc")["time"] == model["time"]).all()

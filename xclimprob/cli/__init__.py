@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -19,19 +20,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-# The library's remedies, as the command line spells them. It cannot write over an input.
-_IN_FLAGS = {
-    ", or pass overwrite=True": "",
-    "choose name= from": "choose --district-names from",
-    "open_models({name: path, ...})": "--models NAME=path ...",
-    "with .prob.season('JJA') on the forecasts": "with --season (and --year if it spans New Year)",
-    ", or pass format= as one of netcdf, zarr, csv, cpt": "",
-    "with .resample(time='MS').mean() or .prob.season(...)": "or give --season",
-    "Take its own season and name the target, as in ": "Name its months, as in ",
-    '.prob.season("Apr").prob.as_predictor("JJA")': "--predictor Apr=nino34.nc",
-    ", or take the season of the observations in the same way": "",
-}
 
 # Each is a function of the same name in the module of the same name.
 for _name in ("demo", "seasonal", "verify", "forecast", "project", "inspect"):
@@ -57,6 +45,9 @@ def _commands(
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 1 for bad input, 2 for a misspelt command."""
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows and batch queues often cannot spell a station's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("always", DataWarning)
         warnings.showwarning = functools.partial(_show_warning, set())
@@ -76,7 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _plainly(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}"
-    return functools.reduce(lambda text, pair: text.replace(*pair), _IN_FLAGS.items(), str(error))
+    return str(error)
 
 
 def _show_warning(shown: set[str], message: Warning | str, *details: Any, **more: Any) -> None:

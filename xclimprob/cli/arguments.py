@@ -1,15 +1,13 @@
 """Turning the text of command-line options into the library's arguments."""
 
+import ast
+import inspect
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from xclimprob.errors import InputError
-
-READER_OPTIONS = (
-    *("variable", "units", "months", "lead", "along", "roles", "missing"),
-    *("stations", "columns", "date_format", "decimal"),
-)
 
 
 def items(entries: list[str] | None) -> list[str]:
@@ -79,30 +77,66 @@ def path_list(text: str) -> list[str]:
     return [text] if Path(text).exists() else [path.strip() for path in text.split(",")]
 
 
-def reader_options(entries: list[str] | None, **given: Any) -> dict[str, Any]:
-    """Keywords for ``open_cube``: those ``given`` that are set, and entries of ``NAME=VALUE``."""
+def reader_arguments(*openers: Callable[..., Any]) -> dict[str, str]:
+    """The keywords of these openers, by default of all, each with the text of its type."""
+    import xclimprob as xcp
+    from xclimprob.io.open.cube import TABLE_OPTIONS
+
+    found: dict[str, str] = {}
+    for opener in openers or (xcp.open_cube, xcp.open_models):
+        for name, parameter in inspect.signature(opener).parameters.items():
+            if parameter.kind is parameter.KEYWORD_ONLY:
+                found.setdefault(name, str(parameter.annotation))
+            elif parameter.kind is parameter.VAR_KEYWORD:
+                found |= dict.fromkeys(TABLE_OPTIONS, "str")
+    return found
+
+
+def reader_options(
+    entries: list[str] | None, *openers: Callable[..., Any], **given: Any
+) -> dict[str, Any]:
+    """Keywords for the openers: those ``given`` that are set, and entries of ``NAME=VALUE``."""
     options = {name: value for name, value in given.items() if value is not None}
+    known = reader_arguments(*openers) if entries else {}
     for entry in entries or []:
         name, _, value = (part.strip() for part in entry.partition("="))
         name = name.replace("-", "_")
         try:
-            if name not in READER_OPTIONS or not value:
+            if name not in known or not value:
                 raise ValueError
-            options[name] = _option_value(name, value)
+            options[name] = _option_value(name, known[name], as_typed(value))
         except ValueError:
             raise InputError(
                 f"Cannot read the option {entry!r}. Write NAME=VALUE, where NAME is one of "
-                f"{', '.join(READER_OPTIONS)} (as in roles=member:ens)."
+                f"{', '.join(known)}."
             ) from None
     return options
 
 
-def _option_value(name: str, value: str) -> Any:
+def as_typed(value: str) -> str:
+    """Python's text, lists and dictionaries as options take them: ``a``, ``a,b``, ``a:b,c:d``."""
+    try:
+        parsed = ast.literal_eval(value) if value[0] in "'\"[{(" else value
+    except (ValueError, SyntaxError, TypeError):
+        return value
+    if isinstance(parsed, dict):
+        parsed = [f"{key}:{item}" for key, item in parsed.items()]
+    text = ",".join(map(str, parsed)) if isinstance(parsed, list | tuple) else str(parsed)
+    return text.replace("Ellipsis", "...")
+
+
+def _option_value(name: str, kind: str, value: str) -> Any:
     words = [word.strip() for word in value.split(",")]
     if name == "missing":
         return [float(word) for word in words]
-    if name in ("months", "lead"):
-        return int(value)
     if name == "roles":
         return dict(word.split(":") for word in words)
-    return words if name == "columns" and value != "months" else value
+    if name in ("columns", "models") and value != "months":
+        return words
+    if "bool" in kind and value.lower() in ("true", "false"):
+        return value.lower() == "true"
+    if "str" in kind and not ("int" in kind and value.isdecimal()):
+        return value
+    if "bool" in kind:
+        raise ValueError
+    return int(value) if "int" in kind else float(value)

@@ -56,5 +56,7 @@ def _as_typed(value: Any, several: bool) -> Any:
     """A TOML value as it would be typed: a table as ``NAME=VALUE``, and a list with commas."""
     if several and isinstance(value, dict):
         return [f"{name}={_as_typed(item, False)}" for name, item in value.items()]
+    if isinstance(value, dict):
+        return ",".join(f"{name}:{item}" for name, item in value.items())
     items = [str(item) for item in (value if isinstance(value, list) else [value])]
     return items if several else ",".join(items)

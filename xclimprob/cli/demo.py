@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import xclimprob as xcp
-from xclimprob.cli.outputs import Outputs, write_outputs
+from xclimprob.cli.outputs import Names, write_outputs
 
 
 def demo(
@@ -14,12 +14,14 @@ def demo(
     report: Annotated[bool, Option(help="Write the HTML report.")] = True,
 ) -> None:
     """Forecast synthetic monsoon rain, and write the forecast, maps and a report."""
-    outputs = Outputs(out, None)
-    models, obs = xcp.tutorial.seasonal("rainfall")
-    print(
-        f"Calibrating {models.sizes['model']} synthetic models against {obs.sizes['time']} years "
-        "of June-August rainfall. The first run also compiles the kernels.",
-        flush=True,
-    )
-    each = models.prob.regress_downscale(obs)
-    write_outputs(each.prob.mme_combine(), outputs, models=each, report=report)
+    names = Names(out, None)
+    with names.publishing() as outputs:
+        models, obs = xcp.tutorial.seasonal("rainfall")
+        outputs.check(*names.chosen(obs, maps=True, report=report))
+        print(
+            f"Calibrating {models.sizes['model']} synthetic models against {obs.sizes['time']} "
+            "years of June-August rainfall. The first run also compiles the kernels.",
+            flush=True,
+        )
+        each = models.prob.regress_downscale(obs)
+        write_outputs(each.prob.mme_combine(), names, outputs, models=each, report=report)

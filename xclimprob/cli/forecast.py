@@ -9,8 +9,10 @@ import xarray as xr
 from typer import Argument, Option
 
 import xclimprob as xcp
+from xclimprob.cli.advice import settled_by
 from xclimprob.cli.arguments import items, named_paths, path_list, reader_options
-from xclimprob.cli.inputs import Options, loaded, settled_by
+from xclimprob.cli.inputs import Options, loaded
+from xclimprob.cli.publishing import publishing
 from xclimprob.cli.summary import print_rows, quantile_table
 from xclimprob.errors import InputError
 
@@ -21,8 +23,9 @@ def forecast(
     data: Annotated[str, Argument(help="A monthly or annual record: series, stations or a grid.")],
     horizon: Annotated[int, Option(help="Months or years to forecast.")],
     out: Annotated[
-        Path, Option(help="The whole forecast (.nc, .zarr), or its mean and quantiles (.csv).")
-    ] = Path("forecast.nc"),
+        Path | None,
+        Option(help="The forecast (.nc, .zarr), or its quantiles (.csv). [default: forecast.nc]"),
+    ] = None,
     variable: Annotated[
         list[str] | None, Option(metavar="NAMES", help="What to forecast. [default: all]")
     ] = None,
@@ -53,39 +56,54 @@ def forecast(
         Path | None, Option(help="Draw the forecast of one variable (.png, .svg, .pdf).")
     ] = None,
     option: Options = None,
+    covariate_option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="How to read --covariate.")
+    ] = None,
 ) -> None:
     """Forecast each series of a record from its own past."""
     from xclimprob.cube.panels import panel_of
     from xclimprob.cube.time.periods import periods_of
+    from xclimprob.io.save.saving import format_for
     from xclimprob.plot.saving import save_picture
 
     if plot and plot.suffix.lower() not in _PICTURES:
         raise InputError(f"--plot {plot} should end in one of {', '.join(_PICTURES)}.")
-    with settled_by("--option"):
-        cubes = _open(path_list(data), items(variable), reader_options(option))
-    if season:
-        cubes = {name: cube.prob.season(season) for name, cube in cubes.items()}
-    (record,) = loaded(xr.Dataset(cubes))
-    record = record if record.chunksizes else _until_last_value(record)
-    if plot and len(cubes) > 1:
-        raise InputError(f"--plot draws one variable; add --variable {next(iter(cubes))}.")
-    annual = panel_of(record).timeline.period == 1
-    method = method or ("auto" if annual and not covariate and damping is None else "bsts")
-    forecaster = _forecaster(method.lower(), covariate, damping, _bounds(bounds))
-    result = forecaster(record, horizon, paths=paths, seed=seed)
-    written = {out: _table(result) if out.suffix.lower() == ".csv" else result}
-    rows = {"Method": method, "Variables": ", ".join(cubes), "Forecast": periods_of(result).span}
-    if backtest:
-        scores = xcp.backtest(forecaster, record, cutoffs=items(backtest), horizon=horizon)
-        written[out.with_name(f"{out.stem}_scores.csv")] = scores = scores.compute()
-        rows |= _verdict(scores, list(cubes))
-    if not result.chunksizes and result.prob.mean().isnull().all():
-        raise InputError(f"No series in {data} has enough values to forecast.")
-    for path, product in written.items():
-        product.prob.save(path)
-    if plot:
-        save_picture(result.prob.plot, plot)
-    print_rows(rows | {"Wrote": ", ".join(str(path) for path in (*written, plot) if path)})
+    main = out or Path("forecast.nc")
+    format_for(main)
+    table = main.with_name(f"{main.stem}_scores.csv")
+    ledger, ours = main.with_name(f".{main.stem}.outputs"), [table] if out else [main, table]
+    with publishing(out, plot, ledger=ledger, ours=ours) as outputs:
+        with settled_by("--option"):
+            cubes = _open(path_list(data), items(variable), reader_options(option, xcp.open_cube))
+        known = _covariates(covariate or [], covariate_option)
+        outputs.check(main, *[table] * bool(backtest))
+        if season:
+            cubes = {name: cube.prob.season(season) for name, cube in cubes.items()}
+        (record,) = loaded(xr.Dataset(cubes))
+        record = record if record.chunksizes else _until_last_value(record)
+        if plot and len(cubes) > 1:
+            raise InputError(f"--plot draws one variable; add --variable {next(iter(cubes))}.")
+        annual = panel_of(record).timeline.period == 1
+        method = method or ("auto" if annual and not covariate and damping is None else "bsts")
+        forecaster = _forecaster(method.lower(), known, damping, _bounds(bounds))
+        result = forecaster(record, horizon, paths=paths, seed=seed)
+        written = {main: _table(result) if main.suffix.lower() == ".csv" else result}
+        rows = {
+            "Method": method,
+            "Variables": ", ".join(cubes),
+            "Forecast": periods_of(result).span,
+        }
+        if backtest:
+            scores = xcp.backtest(forecaster, record, cutoffs=items(backtest), horizon=horizon)
+            written[table] = scores = scores.compute()
+            rows |= _verdict(scores, list(cubes))
+        if not result.chunksizes and result.prob.mean().isnull().all():
+            raise InputError(f"No series in {data} has enough values to forecast.")
+        for path, product in written.items():
+            outputs.write(path, product.prob.save)
+        if plot:
+            outputs.write(plot, partial(save_picture, result.prob.plot))
+        outputs.summary = partial(print_rows, rows)
 
 
 def _until_last_value(record: xr.Dataset) -> xr.Dataset:
@@ -103,19 +121,20 @@ def _open(files: list[str], names: list[str], options: dict[str, Any]) -> dict[s
 
     names = names or items([options.get("variable", "")]) or variables_in(files, **options)
     if len(names) > 1 and "units" in options:
-        raise InputError("units= would apply to every variable; choose one with --variable.")
+        raise InputError("The units would apply to every variable; choose one with --variable.")
     others = {key: value for key, value in options.items() if key != "variable"}
     return {name: xcp.open_cube(files, variable=name, **others) for name in names}
 
 
-def _covariates(entries: list[str]) -> dict[str, xr.DataArray]:
-    found = {}
-    for name, files in map(named_paths, entries):
-        cubes = _open(files, [], {})
-        if len(cubes) == 1:
-            (found[name or Path(files[0]).stem],) = cubes.values()
-        else:
-            found |= _open(files, items([name]), {}) if name else cubes
+def _covariates(entries: list[str], options: list[str] | None) -> dict[str, xr.DataArray]:
+    found, keywords = {}, reader_options(options, xcp.open_cube)
+    with settled_by("--covariate-option"):
+        for name, files in map(named_paths, entries):
+            cubes = _open(files, [], keywords)
+            if len(cubes) == 1:
+                (found[name or Path(files[0]).stem],) = cubes.values()
+            else:
+                found |= _open(files, items([name]), keywords) if name else cubes
     return {name: loaded(cube)[0] for name, cube in found.items()}
 
 
@@ -130,13 +149,12 @@ def _bounds(text: str) -> Any:
 
 
 def _forecaster(
-    method: str, covariates: list[str] | None, damping: float | None, bounds: Any
+    method: str, covariates: dict[str, xr.DataArray], damping: float | None, bounds: Any
 ) -> Callable[..., xr.Dataset]:
     if method == "bsts":
         from xclimprob.timeseries.bsts import bsts_forecast
 
-        known = _covariates(covariates or [])
-        return partial(bsts_forecast, covariates=known, damping=damping, bounds=bounds)
+        return partial(bsts_forecast, covariates=covariates, damping=damping, bounds=bounds)
     if covariates or damping is not None:
         raise InputError("--covariate and --damping need --method bsts.")
     from xclimprob.timeseries.trend import trend_forecast

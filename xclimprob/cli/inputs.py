@@ -1,20 +1,15 @@
 """Opening a command's input files."""
 
-import contextlib
-import re
-from collections.abc import Iterator
 from typing import Annotated, Any
 
-import dask
 import xarray as xr
 from typer import Option
 
 import xclimprob as xcp
-from xclimprob.cli.arguments import READER_OPTIONS, path_list, reader_options
-from xclimprob.errors import InputError
-
-# Below this, loading first is quicker than building and running graphs.
-_SMALL_BYTES = 256 * 2**20
+from xclimprob.cli.advice import settled_by
+from xclimprob.cli.arguments import path_list, reader_options
+from xclimprob.engine import limits
+from xclimprob.engine.scheduler import on_workers
 
 ObsOptions = Annotated[
     list[str] | None,
@@ -29,24 +24,9 @@ Baseline = Annotated[
 ]
 
 
-@contextlib.contextmanager
-def settled_by(flag: str | None) -> Iterator[None]:
-    """Where an error names a reader's argument, add how to give it on the command line.
-
-    It goes in ``flag``, or else is an option of its own.
-    """
-    try:
-        yield
-    except InputError as error:
-        if not (found := re.search(rf"\b({'|'.join(READER_OPTIONS)})=", str(error))):
-            raise
-        remedy = f"{flag} {found[1]}=..." if flag else f"--{found[1]} ..."
-        raise InputError(f"{str(error).rstrip('.')}. Here, add {remedy}") from error
-
-
 def open_observations(paths: list[str], options: list[str] | None, **given: Any) -> xr.DataArray:
     """The cube that ``--obs`` and ``--obs-option`` describe."""
-    keywords = reader_options(options, **given)
+    keywords = reader_options(options, xcp.open_cube, **given)
     with settled_by("--obs-option"):
         return xcp.open_cube([path for text in paths for path in path_list(text)], **keywords)
 
@@ -55,14 +35,13 @@ def open_any(paths: list[str], options: list[str] | None) -> xr.Dataset | xr.Dat
     """The saved forecast or the cube that a command's argument and ``--option`` describe."""
     from xclimprob.io.open.results import open_result
 
-    keywords = reader_options(options)
+    keywords = reader_options(options, xcp.open_cube)
     with settled_by("--option"):
         return open_result(paths, **keywords)
 
 
 def loaded(*objects: Any) -> list[Any]:
     """In memory if they are small together. Workers that the user asked for are always used."""
-    on_workers = dask.config.get("scheduler", None) == "dask.distributed"
-    if on_workers or sum(obj.nbytes for obj in objects if obj is not None) > _SMALL_BYTES:
+    if on_workers() or sum(obj.nbytes for obj in objects if obj is not None) > limits.HELD:
         return list(objects)
     return [None if obj is None else obj.compute() for obj in objects]

@@ -18,13 +18,13 @@ def inspect(
     option: Options = None,
 ) -> None:
     """Show what xclimprob understands of a file."""
-    from xclimprob.cube.quantities import is_rainfall
+    from xclimprob.cube.quantities import quantity_of
     from xclimprob.cube.space.places import describe_place, place_of
-    from xclimprob.forecast.dataset import describe
     from xclimprob.forecast.kinds import main_variable
 
     found = open_any(files, [*(option or []), *([f"variable={variable}"] if variable else [])])
-    name, units = describe(found)
+    quantity = quantity_of(found)
+    name = quantity.name
     rows: dict[str, Any] = {"file": _labels(np.array(files)) if len(files) > 1 else files[0]}
     if isinstance(found, xr.Dataset):
         made = (
@@ -36,15 +36,20 @@ def inspect(
         cube = main_variable(found)
     else:
         cube = found
-        rows["variable"] = f"{cube.name}" + f" ({name})" * (name != cube.name)
-        units = cube.attrs.get("units", "")
-        rows["rainfall"] = "yes" if is_rainfall(cube) else "no, or not stated"
-    rows["units"] = units or "not stated"
+        rows["variable"] = f"{cube.name}" + f" ({name})" * (name not in ("", cube.name))
+        rows["rainfall"] = "yes" if quantity.is_rainfall else "no, or not stated"
+    rows["quantity"] = _understood(quantity)
+    rows["units"] = quantity.units or "not stated"
     place = place_of(cube)
     for dim in (dim for dim in cube.dims if place.kind != "grid" or dim not in place.dims):
-        rows[str(dim)] = _times(cube) if dim == "time" else _labels(cube[dim].values)
-    if "lead" in cube.coords and "lead" not in cube.dims:
-        rows["lead"] = f"{_labels(cube['lead'].values)} (months from the start)"
+        rows[str(dim)] = _labels(cube[dim].values)
+    if "time" in cube.coords:
+        rows |= {"time": _times(cube), "period": _period(cube)}
+    if "lead" in cube.coords:
+        lead = cube["lead"].values
+        days = lead.dtype.kind == "m"
+        steps = _labels(lead / np.timedelta64(1, "D") if days else lead)
+        rows["lead"] = f"{steps} ({'days' if days else 'months'} from the start)"
     grid = f"{' × '.join(str(cube.sizes[dim]) for dim in place.dims)} grid, " * (
         place.kind == "grid"
     )
@@ -58,23 +63,36 @@ def _labels(values: np.ndarray) -> str:
     return f"{len(texts)}: {shown}" if values.ndim else shown
 
 
-def _times(cube: xr.DataArray) -> str:
-    from xclimprob.cube.time.calendars import is_submonthly, is_years
-    from xclimprob.cube.time.periods import season_label
+def _understood(quantity: Any) -> str:
+    """Such as "rain, as a rate; anomaly" or "probability of values above a threshold"."""
+    if quantity.event:
+        return f"probability of values {quantity.event} a threshold"
+    kind = "" if quantity.kind == "unknown" or quantity.kind in quantity.of else quantity.kind
+    words = ": ".join(filter(None, (quantity.of, kind))) or "not recognised"
+    return words + f" ({quantity.difference})" * quantity.is_difference
 
-    time = cube["time"]
-    if is_years(time):
-        return f"{time.size} years, {time.values[0]} to {time.values[-1]}"
-    daily = is_submonthly(time)
-    first, last = (str(value)[: 10 if daily else 7] for value in time.values[[0, -1]])
-    if daily:
-        kind = "daily or finer"
-    elif "months" in cube.coords:
-        lengths = "/".join(map(str, np.unique(cube["months"])))
-        kind = season_label(cube) or ("monthly" if lengths == "1" else f"{lengths} months each")
-    else:
-        kind = "the season's length is not stated"
-    return f"{time.size}, from {first} to {last}; {kind}"
+
+def _times(cube: xr.DataArray) -> str:
+    from xclimprob.cube.time.periods import Periods, season_label
+
+    periods = Periods(np.atleast_1d(cube["time"].values))
+    if periods.by_year:
+        return f"{len(periods)} years, {periods.span}"
+    season = season_label(cube)
+    return f"{len(periods)}, from {periods.span}" + f"; {season}" * bool(season)
+
+
+def _period(cube: xr.DataArray) -> str:
+    """What each value covers."""
+    from xclimprob.cube.time.periods import Periods
+
+    periods = Periods(np.atleast_1d(cube["time"].values))
+    for unit in ("days", "months"):
+        if unit in cube.coords and cube[unit].dtype.kind in "fiu":
+            lengths = "/".join(f"{length:g}" for length in np.unique(cube[unit]))
+            begins = "in the year given" if periods.by_year else "from the time given"
+            return f"{lengths} {unit[:-1] if lengths == '1' else unit}, {begins}"
+    return "a day or less" if periods.in_days else "its length is not stated"
 
 
 def _values(cube: xr.DataArray) -> str:

@@ -2,23 +2,24 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import dask
 import xarray as xr
 
 from xclimprob.cli.arguments import items
 from xclimprob.cli.inputs import loaded
-from xclimprob.cli.summary import print_rows, print_verdict
+from xclimprob.cli.publishing import Outputs, publishing
+from xclimprob.cli.summary import verdict
+from xclimprob.engine.scheduler import setting
 from xclimprob.errors import InputError
 
 _SUFFIXES = {"netcdf": ".nc", "zarr": ".zarr", "csv": ".csv", "cpt": ".tsv"}
 
 
-class Outputs:
+class Names:
     """Names within a folder; or, given the forecast file's own name, names beside that."""
 
     def __init__(self, out: Path, formats: list[str] | None) -> None:
@@ -30,85 +31,99 @@ class Outputs:
             raise InputError(f"--out {out} should be a folder, or a name ending in .nc or .zarr.")
         suffixes = [_SUFFIXES[name.lower()] for name in formats]
         binary = out.suffix.lower() if named else ".zarr" if ".zarr" in suffixes else ".nc"
+        self._named = out if named else None
         self._start = f"{out.with_suffix('')}_" if named else f"{out}/"
         self.forecast = out if named else self.path(f"forecast{binary}")
-        self.terciles = [self.path(f"terciles{s}") for s in dict.fromkeys([binary, *suffixes])]
-        names = [f"terciles{suffix}" for suffix in (*_SUFFIXES.values(), ".png")]
-        names += ["skill.png", "report.html", *([] if named else ["forecast.nc", "forecast.zarr"])]
-        self.possible = [self.path(name) for name in names]
-        self.ledger = out.with_name(f".{out.stem}.outputs") if named else out / ".outputs"
+        self._terciles = [f"terciles{suffix}" for suffix in (binary, *suffixes)]
+        self._ledger = out.with_name(f".{out.stem}.outputs") if named else out / ".outputs"
 
     def path(self, name: str) -> Path:
         return Path(self._start + name)
 
+    def publishing(self, *named: Path | None) -> contextlib.AbstractContextManager[Outputs]:
+        names = [] if self._named else ["forecast.nc", "forecast.zarr"]
+        names += [f"terciles{suffix}" for suffix in (*_SUFFIXES.values(), ".png")]
+        ours = map(self.path, [*names, "skill.png", "report.html"])
+        return publishing(self._named, *named, ledger=self._ledger, ours=ours)
+
+    def chosen(
+        self, places: xr.DataArray | xr.Dataset, *, maps: bool, report: bool, skill: bool = True
+    ) -> list[Path]:
+        """What a forecast of these places becomes."""
+        from xclimprob.cube.space.places import place_of
+
+        place = place_of(places)
+        wanted = {
+            "terciles.csv": place.kind != "grid",
+            "terciles.png": maps,
+            "skill.png": maps and skill and place.dims and place.lat is not None,
+            "report.html": report and skill,
+        }
+        names = dict.fromkeys([*self._terciles, *filter(wanted.get, wanted)])
+        return [self.forecast, *map(self.path, names)]
+
 
 def write_outputs(
     forecast: xr.Dataset,
+    names: Names,
     outputs: Outputs,
     *,
     models: xr.Dataset | None = None,
+    absent: Callable[[xr.Dataset], Sequence[str]] = lambda forecast: (),
     baseline: tuple[int, int] | None = None,
     maps: bool = True,
     report: bool = True,
+    skill: bool = True,
 ) -> None:
-    """Save the forecast, derive everything else from what was saved, and print a summary."""
-    from xclimprob.cli.leftovers import Ledger
-    from xclimprob.cube.space.places import place_of
-    from xclimprob.io.save.atomic import noted_inputs, refuse_inputs
+    """Save the forecast, and derive the other files and the summary from what was saved.
+
+    ``absent`` names the models that the latest forecast lacks, where ``models`` cannot.
+    """
     from xclimprob.io.save.progress import progress_bar
     from xclimprob.plot.saving import save_picture
 
-    # Both fail early, if they are going to: a bad baseline, and a name that an input has.
+    # A bad baseline fails early, if it is going to.
     forecast.isel(time=[-1]).prob.tercile_probs(baseline)
-    for path in (*outputs.terciles, outputs.path("terciles.csv")):
-        refuse_inputs(path, noted_inputs())
+    first, *paths = names.chosen(forecast, maps=maps, report=report, skill=skill)
+    outputs.check(first, *paths)
     # Computing each model again would double a large job.
     models = None if models is None or _is_lazy(models) else models
-    ledger = Ledger(outputs.ledger)
-    with _saved(forecast, outputs.forecast) as saved:
-        ledger.add(outputs.forecast)
+    with _saved(forecast, first, outputs) as (saved, resumed):
         probs = saved.prob.tercile_probs(baseline)
-        steps: dict[Path, Callable[[Path], Any]] = dict.fromkeys(outputs.terciles, probs.prob.save)
-        if place_of(saved).kind != "grid":
-            steps[outputs.path("terciles.csv")] = probs.prob.save
-        if maps:
-            steps[outputs.path("terciles.png")] = partial(save_picture, probs.prob.plot)
-        if maps and place_of(saved).dims and place_of(saved).lat is not None:
-            skill = partial(_skill_map, saved, baseline)
-            steps[outputs.path("skill.png")] = partial(save_picture, skill)
-        if report:
-            write = partial(saved.prob.report, models=models, baseline=baseline)
-            steps[outputs.path("report.html")] = write
-        with progress_bar("Products", len(steps), True) as bar:
-            for path, step in steps.items():
-                step(path)
-                ledger.add(path)
+        if models is None:
+            saved = saved.assign_attrs(latest_without=list(absent(saved)))
+        writers = {
+            "terciles.png": partial(save_picture, probs.prob.plot),
+            "skill.png": partial(save_picture, partial(_skill_map, saved, baseline)),
+            "report.html": partial(saved.prob.report, models=models, baseline=baseline),
+        }
+        steps = {names.path(name): writer for name, writer in writers.items()}
+        with progress_bar("Products", len(paths), True) as bar:
+            for path in paths:
+                outputs.write(path, steps.get(path, partial(probs.prob.save, restart=not resumed)))
                 bar.update()
-        print_verdict(saved, models, baseline)
-    written = [outputs.forecast, *steps]
-    fates = {"Wrote": written} | ledger.clear(p for p in outputs.possible if p not in written)
-    print_rows({label: ", ".join(map(str, paths)) for label, paths in fates.items()})
+        outputs.summary = verdict(saved, models, baseline, skill)
 
 
 @contextlib.contextmanager
-def _saved(forecast: xr.Dataset, path: Path) -> Iterator[xr.Dataset]:
-    """Save the forecast and read it back, unless a run that was killed later on has saved it."""
+def _saved(forecast: xr.Dataset, path: Path, outputs: Outputs) -> Iterator[tuple[xr.Dataset, bool]]:
+    """The forecast as it was saved, and whether a run that was killed later on had saved it."""
     if not _is_lazy(forecast):
-        forecast.prob.save(path)
-        yield forecast
+        outputs.write(path, forecast.prob.save)
+        yield forecast, False
         return
     from xclimprob.io.open.results import open_saved
     from xclimprob.io.save.resuming import describe_job, stamp
 
-    note = path.with_name(f".{path.name}.saved")
-    job = describe_job(forecast)
-    kept = note.is_file() and note.read_text() == json.dumps([job, stamp(path)])
-    if not kept or dask.config.get("xclimprob.restart", False):
-        forecast.prob.save(path, progress=True)
-        note.write_text(json.dumps([job, stamp(path)]))
-    with open_saved(path) as saved:
-        yield loaded(saved)[0]
-    note.unlink()
+    staged, job = outputs.staged(path), describe_job(forecast)
+    note = staged.with_name(f"{staged.name}.saved")
+    resumed = note.is_file() and note.read_text() == json.dumps([job, stamp(staged)])
+    resumed &= not setting("restart", False)
+    outputs.write(path, Path.exists if resumed else partial(forecast.prob.save, progress=True))
+    note.write_text(json.dumps([job, stamp(staged)]))
+    outputs.worth_keeping.append(path)
+    with open_saved(staged) as saved:
+        yield loaded(saved)[0], resumed
 
 
 def _is_lazy(dataset: xr.Dataset) -> bool:

@@ -1,5 +1,6 @@
 """``xclimprob project``: from a folder of CMIP files to ranges and statements."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,8 +9,10 @@ from typer import Argument, Option
 
 import xclimprob as xcp
 from xclimprob.cli import arguments
-from xclimprob.cli.inputs import ObsOptions, loaded, open_observations, settled_by
-from xclimprob.cli.summary import print_ranges, print_rows, quantile_table
+from xclimprob.cli.advice import settled_by
+from xclimprob.cli.inputs import ObsOptions, Options, loaded, open_observations
+from xclimprob.cli.publishing import publishing
+from xclimprob.cli.summary import print_ranges, quantile_table
 from xclimprob.errors import InputError
 
 _METHODS = ("family", "institute", "equal", "climwip", "constrain", "delta")
@@ -60,11 +63,14 @@ def project(
         list[str] | None, Option(metavar="NUMBERS", help="State the chance of exceeding each.")
     ] = None,
     out: Annotated[
-        Path, Option(help="The whole forecast (.nc, .zarr), or its quantiles (.csv).")
-    ] = Path("projection.nc"),
+        Path | None,
+        Option(help="The forecast (.nc, .zarr), or its quantiles (.csv). [default: projection.nc]"),
+    ] = None,
     report: Annotated[Path | None, Option(help="Also write this HTML page.")] = None,
+    option: Options = None,
 ) -> None:
     """Project the change in CMIP runs, weighted by family or constrained by observations."""
+    from xclimprob.io.save.saving import format_for
     from xclimprob.projection.constraint import trends_of
     from xclimprob.projection.groups import groups_of
     from xclimprob.projection.runs import has_data
@@ -75,45 +81,55 @@ def project(
     if method != "constrain" and (trend or obs_error):
         raise InputError("--trend and --obs-error are for constraining with --obs.")
     limits, names = arguments.numbers(threshold, "--threshold"), arguments.items(scenario) or None
-    with settled_by(None):
-        cube = xcp.open_cmip(data, variable=variable, scenarios=names, members=members, grid=grid)
-    if families is not None:
-        cube = cube.assign_coords(family=("model", groups_of(cube, families).names))
-    cube = _loaded(cube)
-    record = _loaded(open_observations(obs, obs_option)) if obs else None
-    cube, record = _in_season(cube, season), _in_season(record, season)
-    when = (warming_level or arguments.period(period), arguments.period(baseline))
-    levels = {"warming": _loaded(xcp.open_cmip(warming))} if warming else {}
-    changes = _loaded(cube.prob.change(*when, relative=relative, **levels), always=True)
-    if shared:
-        changes = changes.prob.shared_models()
-        cube = cube.where(has_data(changes).reset_coords(drop=True).compute())
-    counts = changes.prob.model_counts().compute()
-    if not counts["runs"].any():
-        raise InputError("No run covers both the period and the baseline; choose other years.")
-    past = None
-    if method == "constrain" and record is not None:
-        years = arguments.period(trend) if trend else None
-        past, observed = (_loaded(part, always=True) for part in trends_of(cube, record, years))
-        forecast = changes.prob.constrain(past, observed, error=obs_error)
-    elif method == "delta":
-        forecast = cube.prob.delta_downscale(record, *when, single_years=single_years, **levels)
-    else:
-        forecast = changes.prob.mme_combine(
-            "family", weights=_weights(method, cube, changes, record)
-        )
-    forecast = _loaded(forecast)
-    if out.suffix.lower() == ".csv":
-        chances = {f"above_{x:g}": forecast.prob.exceedance(x) for x in limits}
-        quantile_table(forecast, 0.17).assign(chances).prob.save(out)
-    else:
-        forecast.prob.save(out)
-    if report:
-        from xclimprob.plot.report.projection import write_report
+    reading = arguments.reader_options(option, xcp.open_cmip)
+    chosen = {"variable": variable, "scenarios": names, "members": members, "grid": grid}
+    if twice := [name for name in chosen if name in reading]:
+        raise InputError(f"Give --{twice[0].replace('ios', 'io')} by itself, not in --option.")
+    main = out or Path("projection.nc")
+    format_for(main)
+    ledger, ours = (None, []) if out else (Path(".projection.outputs"), [main])
+    with publishing(out, report, ledger=ledger, ours=ours) as outputs:
+        own = ("--variable", "--scenario", "--members", "--grid")
+        with settled_by("--option", flags=own, opener=xcp.open_cmip):
+            cube = xcp.open_cmip(data, **chosen, **reading)
+        if families is not None:
+            cube = cube.assign_coords(family=("model", groups_of(cube, families).names))
+        record = open_observations(obs, obs_option) if obs else None
+        outputs.check(main)
+        cube, record = _in_season(_loaded(cube), season), _in_season(_loaded(record), season)
+        when = (warming_level or arguments.period(period), arguments.period(baseline))
+        levels = {"warming": _loaded(xcp.open_cmip(warming))} if warming else {}
+        changes = _loaded(cube.prob.change(*when, relative=relative, **levels), always=True)
+        if shared:
+            changes = changes.prob.shared_models()
+            cube = cube.where(has_data(changes).reset_coords(drop=True).compute())
+        counts = changes.prob.model_counts().compute()
+        if not counts["runs"].any():
+            raise InputError("No run covers both the period and the baseline; choose other years.")
+        past = None
+        if method == "constrain" and record is not None:
+            years = arguments.period(trend) if trend else None
+            past, observed = (_loaded(part, always=True) for part in trends_of(cube, record, years))
+            forecast = changes.prob.constrain(past, observed, error=obs_error)
+        elif method == "delta":
+            forecast = cube.prob.delta_downscale(record, *when, single_years=single_years, **levels)
+        else:
+            forecast = changes.prob.mme_combine(
+                "family", weights=_weights(method, cube, changes, record)
+            )
+        forecast = _loaded(forecast)
+        if main.suffix.lower() == ".csv":
+            chances = {f"above_{x:g}": forecast.prob.exceedance(x) for x in limits}
+            outputs.write(main, quantile_table(forecast, 0.17).assign(chances).prob.save)
+        else:
+            outputs.write(main, forecast.prob.save)
+        if report:
+            from xclimprob.plot.report.projection import write_report
 
-        write_report(report, forecast, changes, cube, record, past, threshold=limits or None)
-    print_ranges(forecast, counts, limits, method, changes if method == "family" else None)
-    print_rows({"Wrote": ", ".join(str(path) for path in (out, report) if path)})
+            parts = (forecast, changes, cube, record, past)
+            outputs.write(report, lambda path: write_report(path, *parts, threshold=limits or None))
+        spread = changes if method == "family" else None
+        outputs.summary = partial(print_ranges, forecast, counts, limits, method, spread)
 
 
 def _checked(
@@ -140,12 +156,12 @@ def _loaded(obj: Any, always: bool = False) -> Any:
 
 
 def _in_season(cube: Any, season: str | None) -> Any:
-    from xclimprob.cube.time.calendars import is_submonthly, is_years
-    from xclimprob.cube.time.periods import months_of
+    from xclimprob.cube.time.periods import periods_of
 
     if cube is None or not season:
         return cube
-    if is_years(cube["time"]) or not (months_of(cube) == 1 or is_submonthly(cube["time"])):
+    periods = periods_of(cube)
+    if periods.by_year or not (periods.months == 1 or periods.in_days):
         raise InputError(f"--season needs monthly values, and {cube.name} does not have them.")
     return cube.prob.season(season)
 

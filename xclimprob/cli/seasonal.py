@@ -1,7 +1,7 @@
 """``xclimprob seasonal``: from model and observation files to a forecast, maps and a report."""
 
-import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -10,8 +10,9 @@ from typer import Option
 
 import xclimprob as xcp
 from xclimprob.cli import arguments
-from xclimprob.cli.inputs import Baseline, ObsOptions, loaded, open_observations, settled_by
-from xclimprob.cli.outputs import Outputs, write_outputs
+from xclimprob.cli.advice import settled_by
+from xclimprob.cli.inputs import Baseline, ObsOptions, loaded, open_observations
+from xclimprob.cli.outputs import Names, write_outputs
 from xclimprob.errors import InputError
 
 
@@ -81,38 +82,60 @@ def seasonal(
     years = arguments.period(baseline) if baseline else None
     counts = arguments.mode_counts(modes) if modes else None
     shares = arguments.model_weights(weights) if weights else None
-    outputs = Outputs(out, format)
-    # In a log, a mistake should leave one line and no bar.
-    with progress_bar("Calibrating", 3, sys.stderr.isatty()) as bar:
-        hindcasts = _open_models(models, model_option, shares) if models else None
-        observed = _as_declared(open_observations(obs, obs_option, stations=stations), rainfall)
-        hindcasts, observed = loaded(hindcasts, observed)
-        if season:
-            hindcasts, observed = _in_season(hindcasts, observed, season, year)
-        if districts:
-            # The models are then averaged over the same outlines, before the fit.
-            observed = observed.prob.area_mean(districts, name=district_names)
-        others = [_predictor(p, predictor_option, hindcasts, observed) for p in predictor or []]
-        first, *others = others if hindcasts is None else [hindcasts, *others]
-        bar.update()
-        each = first.prob.regress_downscale(
-            observed,
-            method=method.lower(),
-            cv=int(cv) if cv.isdecimal() else cv.lower(),
-            predictors=others,
-            neighbourhood=neighbourhood,
-            modes=counts,
-            spread=spread.lower(),
-            rainfall=rainfall,
+    names = Names(out, format)
+    with names.publishing() as outputs:
+        # In a log, a mistake should leave one line and no bar.
+        with progress_bar("Calibrating", 3, sys.stderr.isatty()) as bar:
+            hindcasts = _open_models(models, model_option, shares) if models else None
+            observed = _as_declared(open_observations(obs, obs_option, stations=stations), rainfall)
+            if not districts:
+                outputs.check(*names.chosen(observed, maps=maps, report=report))
+            hindcasts, observed = loaded(hindcasts, observed)
+            if season:
+                hindcasts, observed = _in_season(hindcasts, observed, season, year)
+            if districts:
+                # The models are then averaged over the same outlines, before the fit.
+                observed = observed.prob.area_mean(districts, name=district_names)
+                outputs.check(*names.chosen(observed, maps=maps, report=report))
+            others = [_predictor(p, predictor_option, hindcasts, observed) for p in predictor or []]
+            first, *others = others if hindcasts is None else [hindcasts, *others]
+            bar.update()
+            each = first.prob.regress_downscale(
+                observed,
+                method=method.lower(),
+                cv=int(cv) if cv.isdecimal() else cv.lower(),
+                predictors=others,
+                neighbourhood=neighbourhood,
+                modes=counts,
+                spread=spread.lower(),
+                rainfall=rainfall,
+            )
+            each = each.squeeze("lead") if each.sizes.get("lead") == 1 else each
+            bar.update()
+            several = "model" in each.dims
+            forecast = each.prob.mme_combine(combine.lower(), weights=shares) if several else each
+            bar.update()
+        write_outputs(
+            forecast,
+            names,
+            outputs,
+            models=each if several else None,
+            absent=partial(_absent, first, observed),
+            baseline=years,
+            maps=maps,
+            report=report,
         )
-        each = each.squeeze("lead") if each.sizes.get("lead") == 1 else each
-        bar.update()
-        forecast = (
-            each.prob.mme_combine(combine.lower(), weights=shares) if "model" in each.dims else each
-        )
-        bar.update()
-    each = None if each is forecast else each
-    write_outputs(forecast, outputs, models=each, baseline=years, maps=maps, report=report)
+
+
+def _absent(hindcasts: xr.DataArray, observed: xr.DataArray, forecast: xr.Dataset) -> list[str]:
+    """The models without values for the latest forecast, from a reading of that one time."""
+    from xclimprob.cube.time.matching import in_observed_season
+    from xclimprob.plot.cautions import absent_models
+    from xclimprob.plot.labels import latest
+
+    if hindcasts.sizes.get("model", 0) < 2:
+        return []
+    return absent_models(in_observed_season(hindcasts, observed), latest(forecast))
 
 
 def _open_models(
@@ -129,9 +152,9 @@ def _open_models(
 
 def _as_declared(observed: xr.DataArray, rainfall: bool | None) -> xr.DataArray:
     """Named as rainfall, so that months are summed and the maps have rain's colours."""
-    from xclimprob.cube.quantities import is_rainfall
+    from xclimprob.cube.quantities import quantity_of
 
-    if rainfall and not is_rainfall(observed):
+    if rainfall and not quantity_of(observed).is_rainfall:
         return observed.rename("rainfall").assign_attrs(long_name="rainfall")
     return observed
 
@@ -142,36 +165,39 @@ def _in_season(
     from xclimprob.cube.time.matching import in_observed_season
     from xclimprob.cube.time.periods import months_of
 
-    observed = _season_of(observed, season, year, f"--obs with --season {season}")
+    observed = _season_of(observed, season, year, f"--obs with --season {season}", "--obs-option")
     if hindcasts is None:
         return None, observed
     if (months_of(hindcasts) or 1) > 1:
         # Models that average a longer or shorter window serve, as they do without --season.
         hindcasts = in_observed_season(hindcasts, observed)
-    return _season_of(hindcasts, season, year, f"--models with --season {season}"), observed
+    given = f"--models with --season {season}"
+    return _season_of(hindcasts, season, year, given, "--model-option"), observed
 
 
-def _season_of(cube: xr.DataArray, season: str, year: str | None, given: str) -> xr.DataArray:
-    try:
-        return cube.prob.season(season, year=year)
-    except InputError as error:
-        cause = re.sub(r"year='(\w+)'", r"--year \1", str(error))
-        raise InputError(f"{given}: {cause}") from error
+def _season_of(
+    cube: xr.DataArray, season: str, year: str | None, given: str, reader: str
+) -> xr.DataArray:
+    with settled_by(reader):
+        try:
+            return cube.prob.season(season, year=year)
+        except InputError as error:
+            raise InputError(f"{given}: {error}") from error
 
 
 def _predictor(
     entry: str, options: list[str] | None, hindcasts: xr.DataArray | None, observed: xr.DataArray
 ) -> xr.DataArray:
     """A model's forecasts of the same targets, or the named months of a record before each."""
-    from xclimprob.cube.time.calendars import is_years
     from xclimprob.cube.time.matching import in_observed_season
-    from xclimprob.cube.time.periods import season_label
+    from xclimprob.cube.time.periods import periods_of, season_label
 
-    (months, paths), keywords = arguments.named_paths(entry), arguments.reader_options(options)
+    months, paths = arguments.named_paths(entry)
+    keywords = arguments.reader_options(options, xcp.open_cube)
     with settled_by("--predictor-option"):
         (cube,) = loaded(xcp.open_cube(paths, **keywords))
     if not months:
-        if "lead" not in cube.coords and "time" in cube.coords and not is_years(cube["time"]):
+        if "lead" not in cube.coords and "time" in cube.coords and not periods_of(cube).by_year:
             # Its values for the target itself would not be known in time.
             raise InputError(
                 f"--predictor {entry} has no start or lead, so it looks observed. Name the "
@@ -181,4 +207,5 @@ def _predictor(
     targets = observed if hindcasts is None else in_observed_season(hindcasts, observed)
     if not (target := season_label(targets) if targets.sizes["time"] > 1 else ""):
         raise InputError(f"--predictor {entry} needs one target season. Give it with --season.")
-    return _season_of(cube, months, None, f"--predictor {entry}").prob.as_predictor(target)
+    own = _season_of(cube, months, None, f"--predictor {entry}", "--predictor-option")
+    return own.prob.as_predictor(target)

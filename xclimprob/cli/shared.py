@@ -10,8 +10,10 @@ import typer
 from typer import Option
 from typer.core import TyperCommand
 
+from xclimprob.cli.advice import settled_by
 from xclimprob.cli.cluster import computing_on
 from xclimprob.cli.config import load_config
+from xclimprob.engine.scheduler import settings
 
 
 def _run(
@@ -36,10 +38,10 @@ def _run(
     ] = False,
     quiet: Annotated[bool, Option("--quiet", help="Hide the progress bars.")] = False,
 ) -> None:
-    import dask
-
-    settings = {"xclimprob.restart": restart, "xclimprob.progress": not quiet}
-    with dask.config.set(settings), computing_on(workers, memory, scheduler, jobqueue):
+    with (
+        settings(restart=restart, progress=not quiet),
+        computing_on(workers, memory, scheduler, jobqueue),
+    ):
         command()
 
 
@@ -62,6 +64,14 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
 class Command(TyperCommand):
     """Lets ``--models a.nc b.nc`` take several values, as a shell's ``*.nc`` gives them."""
+
+    def invoke(self, ctx: typer.Context) -> Any:  # type: ignore[override]
+        flags = [name for option in self.params for name in option.opts if name.startswith("--")]
+        # Which file an error is about is not known here, so the advice names each that was given.
+        given = {"--model-option": "models", "--obs-option": "obs", "--option": "data"}
+        readers = [f for f, name in given.items() if f in flags and ctx.params.get(name, True)]
+        with settled_by(*readers, flags=flags):
+            return super().invoke(ctx)
 
     def parse_args(self, ctx: typer.Context, args: list[str]) -> list[str]:  # type: ignore[override]
         # Where a command's own file comes last, an option before it takes one value.

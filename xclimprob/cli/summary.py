@@ -1,5 +1,6 @@
 """What commands print about a forecast and its skill."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ _FEW_FAMILIES = 5
 
 def print_rows(rows: dict[str, Any]) -> None:
     """Aligned labels and values. Control characters from a file never reach the terminal."""
-    width = max(map(len, rows))
+    width = max(map(len, rows), default=0)
     for label, value in rows.items():
         line = f"{label:<{width}}  {value}"
         print("".join(letter if letter.isprintable() else "?" for letter in line))
@@ -37,26 +38,33 @@ def _figure(value: float, units: str | None) -> str:
     return f"{value:.3g}" if units not in (None, "1") and abs(value) < 0.1 else f"{value:.3f}"
 
 
-def print_verdict(
-    forecast: xr.Dataset, models: xr.Dataset | None, baseline: tuple[int, int] | None
-) -> None:
-    """What was forecast, skill and coverage on the left-out years, and any cautions."""
+def verdict(
+    forecast: xr.Dataset, models: xr.Dataset | None, baseline: tuple[int, int] | None, skill: bool
+) -> Callable[[], None]:
+    """A call that prints what was forecast, its skill on the left-out years, and any cautions."""
     from xclimprob.plot.cautions import cautions
     from xclimprob.plot.labels import latest, subject
 
+    now = latest(forecast)
+    rows = {"Forecast": subject(now)} | (_skill_rows(forecast, baseline) if skill else {})
+    tables = [rows, *({"Take care": caution} for caution in cautions(now, models))]
+
+    def show() -> None:
+        for table in tables:
+            print_rows(table)
+
+    return show
+
+
+def _skill_rows(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> dict[str, str]:
     skill = forecast.prob.skill(scores=["rpss", "crpss"], baseline=baseline)
     coverage = forecast.prob.calibration(scores="coverage", levels=0.9)["coverage"]
     figures = skill.assign(coverage=100 * coverage.squeeze("nominal", drop=True)).compute()
-    now = latest(forecast)
-    rows = {"Forecast": subject(now)}
-    if "lead" in figures.dims:
-        rows["At lead"] = _each(figures["lead"], "{:>6}")
+    rows = {"At lead": _each(figures["lead"], "{:>6}")} if "lead" in figures.dims else {}
     rows["Tercile skill (RPSS)"] = _each(figures["rpss"], "{:+.3f}")
     rows["Distribution skill (CRPSS)"] = _each(figures["crpss"], "{:+.3f}")
     rows["90 % intervals held"] = _each(figures["coverage"], "{:.1f} %")
-    print_rows(rows)
-    for caution in cautions(now, models):
-        print_rows({"Take care": caution})
+    return rows
 
 
 def _each(figure: xr.DataArray, spelling: str) -> str:

@@ -1,5 +1,6 @@
 """``xclimprob verify``: scores of a saved forecast, tercile probabilities or a raw ensemble."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,8 @@ from typer import Argument, Option
 
 from xclimprob.cli.arguments import items, period
 from xclimprob.cli.inputs import Baseline, ObsOptions, Options, loaded, open_any, open_observations
-from xclimprob.cli.summary import print_rows, print_scores
+from xclimprob.cli.publishing import publishing
+from xclimprob.cli.summary import print_scores
 from xclimprob.errors import InputError
 
 
@@ -32,13 +34,18 @@ def verify(
     obs_option: ObsOptions = None,
 ) -> None:
     """Print a forecast's skill, and how often its intervals held."""
+    from xclimprob.io.save.saving import format_for
+
     years = period(baseline) if baseline else None
     if by_place and out is None:
         raise InputError("--by-place needs --out, such as --out scores.nc.")
+    page = out is not None and out.suffix.lower() in (".html", ".htm")
+    if out and not page:
+        format_for(out)
     subject = open_any([forecast], option)
     if obs is None and (isinstance(subject, xr.DataArray) or "observed" not in subject):
         raise InputError(f"{forecast} carries no observations. Give them with --obs.")
-    subject, observed = loaded(subject, open_observations(obs, obs_option) if obs else None)
+    observed = open_observations(obs, obs_option) if obs else None
     names = [name.lower() for name in items(scores)]
 
     def scored(dim: str | None) -> xr.Dataset:
@@ -48,12 +55,12 @@ def verify(
         held = subject.prob.calibration(observed, scores="coverage", levels=(0.5, 0.9), dim=dim)
         return found.assign(coverage=held["coverage"])
 
-    overall = scored(None).compute()
-    print_scores(overall)
-    if out is None:
-        return
-    if out.suffix.lower() in (".html", ".htm"):
-        subject.prob.report(out, observed, baseline=years)
-    else:
-        (scored("time") if by_place else overall).prob.save(out)
-    print_rows({"Wrote": out})
+    with publishing(out) as outputs:
+        outputs.check()
+        subject, observed = loaded(subject, observed)
+        overall = scored(None).compute()
+        outputs.summary = partial(print_scores, overall)
+        if out and page:
+            outputs.write(out, partial(subject.prob.report, obs=observed, baseline=years))
+        elif out:
+            outputs.write(out, (scored("time") if by_place else overall).prob.save)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.periods import periods_of, season_label
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.kinds import main_variable
@@ -26,7 +27,14 @@ def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
             "The latest season in these files has already been observed, so this is a hindcast: "
             "the forecast that this method gives without seeing that season."
         )
-    if absent := _absent(models, latest):
+    if season := latest.attrs.get("model_season"):
+        yield (
+            f"The models' values are for {season}, but the observations, and so this forecast, "
+            f"are for {season_label(latest).split(' ')[0]}. Check that these are the right files."
+        )
+    found = [] if models is None else absent_models(main_variable(models), latest)
+    # A large job does not compute each model, and states which are absent.
+    if absent := found or latest.attrs.get("latest_without"):
         yield (
             f"The latest forecast is made without {', '.join(absent)}, for lack of values. The "
             "skill is that of all the models together."
@@ -50,10 +58,18 @@ def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
             )
 
 
-def _absent(models: xr.Dataset | None, latest: xr.Dataset) -> list[str]:
-    if models is None or "model" not in models.dims:
+def absent_models(models: xr.DataArray, latest: xr.Dataset) -> list[str]:
+    """Those without any value for one time of a forecast, at its shortest lead."""
+    if "model" not in models.dims:
         return []
-    now = main_variable(models).sel(
-        {d: latest[d].values for d in ("time", "lead") if d in models.dims}
-    )
-    return [str(one["model"].item()) for one in now.transpose("model", ...) if one.isnull().all()]
+    if "lead" in latest.dims:
+        latest = latest.sortby("lead").isel(lead=0)
+    if "lead" in models.dims:
+        models = models.sel(lead=latest["lead"].item())
+    if "time" in models.dims:
+        (at,) = periods_of(latest).positions_in(periods_of(models))
+        if at < 0:
+            return []
+        models = models.isel(time=at)
+    present = models.notnull().any(set(models.dims) - {"model"}).values
+    return [str(name) for name in models["model"].values[~present]]
