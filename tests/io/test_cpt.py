@@ -167,6 +167,48 @@ def test_weeks_keep_their_dates_or_are_refused(tmp_path):
 
     assert opened("1991-06-22/28", "1991-06-29/07-05", "1991-07-06/12") == [22, 29, 6]
     assert opened("1991-06-01/30", "1992-06-01/30") == [1, 1]
-    for periods in (["1991-06-08/14", "1992-06-08/14"], ["1991-06-15/1991-08-14"]):
-        with pytest.raises(InputError, match="not whole months"):
-            opened(*periods)
+    assert opened("1991-06-08/14", "1992-06-08/14") == [8, 8]
+    assert open_cube(tmp_path / "weeks.tsv")["days"].values.flat[0] == 7
+    with pytest.raises(InputError, match="not whole months"):
+        opened("1991-06-08/14", "1992-06-08/20")
+
+
+@pytest.mark.parametrize(
+    "time", [{"time": [1990, 1991]}, {"time": pd.to_datetime(["1990-12", "1991-12"]), "months": 3}]
+)
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"lat": [1.0, 2], "lon": [3.0]},
+        {"station": ["A", "B"], "lat": ("station", [1.0, 2]), "lon": ("station", [3.0, 4])},
+    ],
+)
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"member": [0, 1, 2]},
+        {"member": ["r2", "r1"], "model": ["A", "B"]},
+        {"lead": [1, 2]},
+        {"member": [0, 1], "category": ["below", "normal", "above"]},
+        {"quantile": [0.1, 0.9]},
+    ],
+)
+def test_saved_fields_stack_only_as_other_readers_can(tmp_path, time, place, extra):
+    """cptio stacks a field's blocks along T, and along C or M counted from 1; S goes with T."""
+    coords = xr.Coordinates(extra | time | place)
+    values = np.random.default_rng(0).uniform(size=tuple(coords.sizes.values()))
+    cube = xr.DataArray(values, coords, tuple(coords.sizes), name="x")
+    path = cube.prob.save(tmp_path / "x.tsv")
+    fields = {}
+    for line in path.read_text().splitlines():
+        if line.startswith("cpt:field"):
+            tags = dict(tag.removeprefix("cpt:").split("=") for tag in line.split(", "))
+            assert not {"C", "M"} <= set(tags)
+            assert "T" in tags or "S" not in tags
+            count = int(tags.get("C") or tags.get("M") or 1)
+            fields.setdefault(tags["field"], []).append((tags.get("T"), count))
+    for blocks in fields.values():
+        counts = list(dict.fromkeys(count for _, count in blocks))
+        assert len(set(blocks)) == len(blocks)
+        assert counts == list(range(1, len(counts) + 1))
+    xr.testing.assert_allclose(read_cpt(path)["x"].transpose(*cube.dims), cube)

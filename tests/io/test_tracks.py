@@ -129,3 +129,10 @@ def test_saved_tracks_reopen_and_several_files_join(tmp_path):
     xr.testing.assert_equal(xcp.open_tracks(paths), tracks)
     with pytest.raises(xcp.InputError, match="empty"):
         xcp.open_tracks([])
+
+
+def test_the_us_status_et_is_an_extrapolated_fix_and_not_an_extratropical_one(read):
+    tracks = read(
+        IBTRACS.replace("main,TS,40", "main,ET,40").replace("997,main, ,", "997,main,ET,")
+    )
+    np.testing.assert_array_equal(tracks.tropical[0], [1, 1, 0])

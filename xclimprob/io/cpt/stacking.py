@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import Periods
 from xclimprob.io.cpt.blocks import Block, fortran_number
 from xclimprob.io.text.axes import check_position, check_size, time_axis
 from xclimprob.io.text.cells import from_text, numbers
@@ -161,11 +161,12 @@ class _Axes:
         if all("s" in block.tags for block in self.blocks):
             starts = self._dates([[block.tags["s"].split(" ")[0]] for block in self.blocks])
             if starts.values.dtype.kind == "M":
-                gap = month_numbers(targets.values) - month_numbers(starts.values)
+                first, begun = Periods(targets.values), Periods(starts.values)
+                gap = first.months_after(begun)
                 # Early PyCPT wrote the first year's start on every block.
-                stuck = len(set(starts.values)) == len(set(gap % 12)) == 1 < len(set(gap))
+                stuck = len(set(starts.values)) == 1 < len(set(gap)) and first.one_a_year
                 if stuck and len({block.tags.get("l") for block in self.blocks}) == 1:
-                    gap %= 12
+                    gap = begun.next_season(Periods(first.time, 1).season).months_after(begun)
                 return gap if gap.min() >= 0 else None
         if "l" not in self.blocks[0].tags:
             return None

@@ -1,5 +1,6 @@
 """Writing the Climate Predictability Tool's v10 text."""
 
+import datetime
 import math
 import re
 from collections.abc import Hashable, Iterator
@@ -11,7 +12,7 @@ import xarray as xr
 
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import Periods, days_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.io.cpt.blocks import NAMESPACE
@@ -21,7 +22,6 @@ from xclimprob.io.text.cells import as_text
 from xclimprob.io.text.output import number_texts, slabs
 
 _MISSING = "-999"
-_TAGS: dict[Hashable, str] = {"member": "M", "level": "Z"}
 _STATION_ROWS = {"lat": "Y", "lon": "X", "elevation": "elev", "name": "Name"}
 
 
@@ -45,6 +45,8 @@ def _arranged(cube: xr.DataArray) -> xr.DataArray:
         raise InputError("CPT needs times for stations and indices. Save this as CSV or NetCDF.")
     if cube.dtype.kind not in "fiub" or not cube.size:
         raise InputError(f"CPT holds numbers, and {cube.name!r} has none.")
+    if "lead" in cube.coords and cube["lead"].dtype.kind == "m":
+        raise InputError("CPT holds leads in months only. Save this as NetCDF.")
     check_size({str(dim): size for dim, size in cube.sizes.items()})
     if "category" in cube.dims and set(cube["category"].values) == set(TERCILES):
         cube = cube.sel(category=list(TERCILES))
@@ -52,7 +54,7 @@ def _arranged(cube: xr.DataArray) -> xr.DataArray:
         cube = cube.transpose(..., "time", "category", "lat", "lon", missing_dims="ignore")
     else:
         cube = cube.transpose(..., "category", "time", "station", "region", missing_dims="ignore")
-    known = {*cube.dims, "months", "lead", *_STATION_ROWS}
+    known = {*cube.dims, "months", "days", "lead", *_STATION_ROWS}
     return cube.drop_vars([name for name in cube.coords if name not in known])
 
 
@@ -80,8 +82,8 @@ def _with_cpt_place(cube: xr.DataArray) -> xr.DataArray:
 
 
 def _word(label: Any) -> str:
-    """CPT splits names at spaces and commas."""
-    return as_text(re.sub(r'[\s,"]+|^cpt:|^$', "_", str(label).strip()))
+    """CPT splits names at spaces and commas, and cptio takes # for a comment."""
+    return as_text(re.sub(r'[\s,"#=]+|^cpt:|^$', "_", str(label).strip()))
 
 
 def _phrase(text: Any) -> str:
@@ -98,12 +100,31 @@ def write_cpt(dataset: xr.Dataset, path: Path) -> None:
             file.write(f"cpt:ncats={first.sizes['category']}\n")
             dataset = dataset.assign_coords(category=np.arange(first.sizes["category"]) + 1)
         dataset = dataset.assign_coords({dim: dataset[dim].values for dim in first.dims})
+        members = first["member"].values.tolist() if "member" in first.dims else []
         for name in dataset:
             for slab in slabs(dataset[[name]], first.dims, whole=2):
-                file.writelines(_blocks(slab[name], first.sizes.get("category", 0)))
+                file.writelines(_blocks(slab[name], first.sizes.get("category", 0), members))
 
 
-def _blocks(cube: xr.DataArray, categories: int) -> Iterator[str]:
+def _field_tags(name: Hashable, labels: dict[Hashable, Any], members: list[Any]) -> dict[str, Any]:
+    """Other readers stack a field only along time, and categories or members counted from 1.
+
+    So each model, lead or level is a field of its own, and ``stem`` tells our reader to join them.
+    """
+    tags: dict[str, Any] = {}
+    apart = {dim: label for dim, label in labels.items() if dim not in ("time", "category")}
+    for dim, label in apart.items():
+        if dim != "lead":
+            tags["Z" if dim == "level" else re.sub(r"\W", "_", str(dim))] = _phrase(label)
+    if members and "category" not in labels:
+        tags["M"] = members.index(apart.pop("member")) + 1
+        if members == list(range(1, len(members) + 1)):
+            del tags["member"]
+    field = _word("_".join(map(str, [name, *apart.values()])))
+    return {"field": field} | ({"stem": _word(name)} if apart else {}) | tags
+
+
+def _blocks(cube: xr.DataArray, categories: int, members: list[Any]) -> Iterator[str]:
     *outer, row_dim, column_dim = cube.dims
     labels = {dim: cube[dim].values for dim in outer}
     periods = _periods(cube) if "time" in cube.dims else []
@@ -113,13 +134,10 @@ def _blocks(cube: xr.DataArray, categories: int) -> Iterator[str]:
     width = cube.sizes[column_dim]
     for index in np.ndindex(cube.shape[:-2]):
         at = dict(zip(outer, index, strict=True))
-        tags = {"field": _word(cube.name)}
-        for dim in outer:
-            if dim == "category":
-                tags |= {"C": labels[dim][at[dim]], "clim_prob": f"{1 / categories:.12g}"}
-            elif dim not in ("time", "lead"):
-                tags[_TAGS.get(dim, re.sub(r"\W", "_", str(dim)))] = _phrase(labels[dim][at[dim]])
-        tags |= _start_tag(cube, at) | ({"T": periods[at["time"]]} if "time" in at else {})
+        tags = _field_tags(cube.name, {dim: labels[dim][at[dim]] for dim in outer}, members)
+        if categories:
+            tags |= {"C": labels["category"][at["category"]], "clim_prob": f"{1 / categories:.12g}"}
+        tags |= _lead_tag(cube, at) | ({"T": periods[at["time"]]} if "time" in at else {})
         values = cube.values[index] * 100 if percent else cube.values[index]
         if values.dtype.kind == "f":
             values = np.where(np.isfinite(values), values, np.nan)
@@ -156,32 +174,39 @@ def _heading(cube: xr.DataArray) -> str:
     return text
 
 
-def _month(number: int) -> str:
-    return f"{number // 12:04d}-{number % 12 + 1:02d}"
+def _months(periods: Periods) -> list[str]:
+    return np.datetime_as_string(periods.time, "M").tolist()
 
 
 def _periods(cube: xr.DataArray) -> list[str]:
     time = cube["time"]
     if time.dtype.kind in "iu":
         return [f"{year:04d}" for year in time.values]
-    if "months" not in cube.coords:
-        days = time.dt.strftime("%Y-%m-%d").values.tolist()
-        if len(set(days)) < len(days):
-            raise InputError("CPT holds at most one value a day. Take daily means first.")
+    if "months" in cube.coords:
+        first = Periods(time.values)
+        ends = (_months(first.shifted(n)) for n in (0, cube["months"].values.astype(int) - 1))
+        return [
+            start if start == end else f"{start}/{end.removeprefix(start[:5])}"
+            for start, end in zip(*ends, strict=True)
+        ]
+    days = time.dt.strftime("%Y-%m-%d").values.tolist()
+    if len(set(days)) < len(days):
+        raise InputError("CPT holds at most one value a day. Take daily means first.")
+    length = days_of(cube) or 0
+    if length < 1 or (length == 1 and Periods(time.values).in_days):
         return days
-    periods = []
-    for first, length in np.broadcast(month_numbers(time), cube["months"].values.astype(int)):
-        last = first + length - 1
-        end = _month(last)[5:] if last // 12 == first // 12 else _month(last)
-        periods.append(_month(first) if length == 1 else f"{_month(first)}/{end}")
-    return periods
+    last = (time.to_index() + datetime.timedelta(days=length - 1)).strftime("%Y-%m-%d")
+    return [f"{start}/{end}" for start, end in zip(days, last, strict=True)]
 
 
-def _start_tag(cube: xr.DataArray, at: dict[Hashable, int]) -> dict[str, str]:
+def _lead_tag(cube: xr.DataArray, at: dict[Hashable, int]) -> dict[str, str]:
     if "lead" not in cube.coords or cube["lead"].dims not in ((), ("lead",)):
         return {}
     lead = int(cube["lead"].values[at.get("lead", ())])
     if "time" not in cube.dims or cube["time"].dtype.kind in "iu" or "months" not in cube.coords:
         return {"lead": str(lead)} if "lead" in at else {}
-    start = month_numbers(cube["time"])[at.get("time", 0)] - lead
-    return {"S": f"{_month(start)}-01T00:00"}
+    if "time" not in at:
+        # A block with a row for each time has no one start. CPT's leads are to a season's middle.
+        return {"L": f"{lead + cube['months'].values.flat[0] / 2:g} months"}
+    start = Periods(cube["time"].values[[at["time"]]]).shifted(-lead)
+    return {"S": f"{_months(start)[0]}-01T00:00"}

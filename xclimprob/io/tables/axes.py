@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.tables.columns import name_key
+from xclimprob.io.tables.columns import name_key, units_in
 from xclimprob.io.tables.stations import degrees, label_axis, station_positions
 from xclimprob.io.text.axes import check_size, time_axis
 from xclimprob.io.text.cells import numbers
@@ -26,6 +26,13 @@ class RowAxes:
         self.lines = frame.index
         if "months" in roles:
             times = Times(times.values, _whole(frame[roles["months"]]))
+        if "days" in roles:
+            times = Times(times.values, days=float(frame[roles["days"]].iloc[0]))
+        if "lead" in roles and (units := units_in(roles["lead"])):
+            raise InputError(
+                f"Leads in a table are whole months, not {units}. Keep the rows of one lead, give "
+                "their target dates in a column named date, and remove the leads."
+            )
         positions, self.coords = time_axis(times)
         self.positions = {"time": positions}
         for role in (role for role in (*_LABEL_ROLES, *_NUMBER_ROLES) if role in roles):

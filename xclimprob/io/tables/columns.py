@@ -8,7 +8,9 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.time.calendars import month_named, parse_season
 from xclimprob.errors import InputError
 from xclimprob.io.text.cells import is_datum, is_number
@@ -20,9 +22,9 @@ _ROLE_NAMES = {
     "times fechas mess_datum zeitstempel zeit aaaamm aaaammjj data_medicao data datas",
     "start": "start init init_date init_time initial_time start_date issue_date issued s "
     "forecast_reference_time",
-    "year": "year yr yyyy years ano anos anio annee annees jahr jahre aaaa jjjj yy an",
+    "year": "year yr yyyy years ano anos anio annee annees jahr jahre aaaa jjjj yy",
     "month": "month mon mo mes meses mois monat monate mm",
-    "day": "day dy dd dia jour tag jj",
+    "day": "day dy dd dia jour tag",
     "day_of_year": "doy day_of_year",
     "station": "station_id stations_id stn_id staid station_code station_no station_number wmo_id "
     "wmo site_id gauge_id id_station code_station num_poste id_estacion codigo_estacion "
@@ -59,11 +61,10 @@ _UNIT = (
 )
 _UNIT_CELL = re.compile(rf"(?i)[(\[].*[)\]]|-|s|units?|[ymd/-]{{4,}}|deg\w* ?\w*|{_UNIT}")
 _WITH_UNITS = re.compile(rf"(?i)(.+?) *[(\[] *(?:[ie][nm] (?![/p]))?({_UNIT}) *[)\]]")
-_QUANTITY = re.compile(
-    r"pr|pp|rr|tp|ta|tas\w*|tn|tx|tg|t2m|t(min|max|avg|mean)\w*|(total|mean|min|max|avg)?"
-    r"(precip\w*|prcp\w*|rain|rainfall\w*|rainmm|temp|temperature\w*)|sst\w*|values?|mean|total"
-    r"|anom|anomaly|index|ni[nñ]o\d\w*|oni|soi|dmi|iod|nao|pdo|amo|co2|(djf|mam|jja|son|ond|jjas)"
-    r"|(lluvia|pluie|chuva|niederschlag|temperatur|valeur|valor|wert)\w*"
+# Beside the quantities that have a name, these too are no stations.
+_GENERAL = re.compile(
+    r"ta|values?|mean|total|valeur|valor|wert|anom|anomaly|index|oni|soi|nao|pdo|amo|co2"
+    r"|(total|mean|min|max|avg)?(rain|prcp|t(min|max|avg|mean)|sst)\w*"
 )
 
 
@@ -84,7 +85,7 @@ _ROLES = {
 def is_key(cell: str) -> bool:
     """Whether a cell shows its row to be a header. "MO" and "Mon" may be a state or a weekday."""
     key = name_key(cell)
-    doubtful = key in ("mo", "mon", "mm", "an", "name", "data", "location", "city", "site", "zone")
+    doubtful = key in ("mo", "mon", "mm", "name", "data", "location", "city", "site", "zone")
     return not doubtful and role_of(key) in ("time", "year", "month", "station", "model", "region")
 
 
@@ -107,7 +108,7 @@ def find_roles(frame: pd.DataFrame) -> dict[str, str]:
     keys = {role: name_key(name) for role, name in roles.items()}
     doubtful = []
     if "lat" not in roles or "lon" not in roles:
-        doubtful += [role for role, key in keys.items() if key in ("x", "y")]
+        doubtful += [role for role, key in keys.items() if key in ("x", "y", "lange")]
     elif "station" not in roles and "region" not in roles and (name := _point_names(frame, roles)):
         roles["station"] = name
     if keys.get("month") == "mm" and not (
@@ -118,11 +119,26 @@ def find_roles(frame: pd.DataFrame) -> dict[str, str]:
         doubtful.append("time")  # A date only in Portuguese.
     if "lead" not in roles:
         doubtful.append("start")
-    if "station" in roles and "region" in roles:
+    doubtful += [r for r in ("station", "region") if r in roles and _measures(frame, roles, r)]
+    if {"station", "region"} <= {*roles} - {*doubtful}:
         by_region = keys["station"] in ("name", "code") and "lat" not in roles
         doubtful.append("station" if by_region else "region")
     roles = {role: name for role, name in roles.items() if role not in doubtful}
+    # As we save the length of days and weeks. Any other column of that name is a count.
+    if roles.get("time") == "time" and "days" in frame.columns[:-1] and "months" not in roles:
+        lengths = pd.to_numeric(frame["days"], errors="coerce").unique()
+        roles |= {"days": "days"} if len(lengths) == 1 and lengths[0] > 0 else {}
     return _with_plurals(frame, roles)
+
+
+def _measures(frame: pd.DataFrame, roles: dict[str, str], role: str) -> bool:
+    """Whether a column holds values in spite of its name, as for the towns of Cuenca and Nome."""
+    column = frame[roles[role]]
+    if not pd.api.types.is_numeric_dtype(column) or column.nunique() < 2:
+        return False
+    others = [name for other, name in roles.items() if other != role]
+    needless = {"time", "year"} & {*roles} and not frame.duplicated(others).any()
+    return bool((column % 1 > 0).any() or (needless and "lat" not in roles))
 
 
 def _holds_dates(column: pd.Series) -> bool:
@@ -197,8 +213,13 @@ def observed_column(names: Sequence[str]) -> str | None:
 
 def are_quantities(names: Sequence[str]) -> bool:
     """Whether these columns are different quantities, as opposed to one at several stations."""
-    known = sum(_QUANTITY.fullmatch(name_key(name)) is not None for name in names)
-    return len(names) == 1 or 3 * known >= len(names) or all(map(season_of, names))
+    return len(names) == 1 or 3 * sum(map(_is_quantity, names[:100])) >= len(names[:100])
+
+
+def _is_quantity(name: str) -> bool:
+    known = quantity_of(xr.DataArray(name=without_units(name))).of
+    seasonal = name.isupper() and season_of(name)
+    return bool(known or seasonal or _GENERAL.fullmatch(name_key(name)))
 
 
 def units_in(name: str) -> str:

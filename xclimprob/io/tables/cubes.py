@@ -1,26 +1,32 @@
 """Turning a station or index table into cubes, whichever way it is laid out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.io.tables.axes import RowAxes
 from xclimprob.io.tables.columns import (
     are_quantities,
+    day_columns,
     find_roles,
+    is_unit,
     member_columns,
+    month_columns,
     observed_column,
     role_of,
     units_in,
     without_units,
 )
+from xclimprob.io.tables.notes import described, noted_position, titled, unscaled
 from xclimprob.io.tables.reader import find_column
-from xclimprob.io.tables.stations import POSITION_ROLES, degrees
+from xclimprob.io.tables.stations import NAME_COLUMNS, POSITION_ROLES, degrees, label_axis
 from xclimprob.io.tables.times import TIME_ROLES, table_times
 from xclimprob.io.text.axes import check_position
 from xclimprob.io.text.cells import MISSING_WORDS, is_number, numbers
@@ -28,7 +34,7 @@ from xclimprob.io.text.missing_codes import mask_codes
 
 # Our own tables of probabilities have these columns too; variable= still reads them.
 _BESIDE_PROBABILITIES = ["lower_edge", "upper_edge", "tied"]
-_SCALE_NOTE = re.compile(r"\bin (0\.0*1) ?(degrees? Celsius|deg.?C|°C|mm)")
+_QUANTITY_COLUMNS = ("parameter", "element", "variable", "parametre", "parametro", "elemento")
 
 
 def table_cubes(
@@ -40,33 +46,70 @@ def table_cubes(
     missing: Sequence[float] = (),
 ) -> xr.Dataset:
     """The cubes in a table from ``read_table``. ``variable`` spares reading other quantities."""
+    read = partial(_cubes, date_format=date_format, decimal=decimal, missing=missing)
+    column, names = find_column(frame, *_QUANTITY_COLUMNS), list(frame)
+    value = find_column(frame, "value", "valeur", "valor", "wert")
+    stacked = value or month_columns(names) or day_columns(names)
+    if column is None or not stacked or pd.api.types.is_numeric_dtype(frame[column]):
+        return read(frame, variable)
+    # A column names each row's quantity, and each has its own units and missing values.
+    rows, labels = label_axis(frame[column])
+    frame = frame.drop(columns=column).rename(columns={value: "value"})
+    if len(labels) == 1 and variable and not described(labels[0], frame.attrs["notes"]):
+        labels = np.array([variable])
+    parts = [
+        read(frame[rows == at], None, label)
+        for at, label in enumerate(labels.tolist())
+        if label == variable or variable not in labels
+    ]
+    return xr.merge(parts, join="outer", compat="no_conflicts", combine_attrs="drop_conflicts")
+
+
+def _cubes(
+    frame: pd.DataFrame,
+    variable: str | None,
+    quantity: str = "value",
+    *,
+    date_format: str | None,
+    decimal: str | None,
+    missing: Sequence[float],
+) -> xr.Dataset:
     roles = find_roles(frame)
-    described, label_column = _described_columns(frame)
+    under, label_column = _described_columns(frame)
     if label_column is not None:
         roles = {role: name for role, name in roles.items() if role in TIME_ROLES}
         roles = roles or {"time": label_column}
-    frame, times = table_times(frame, roles, date_format, decimal)
+    frame, times = table_times(frame, roles, date_format, decimal, variable)
     axes = RowAxes(frame, roles, times)
     names, others = _value_columns(frame, roles, axes)
     axes.separate_by([frame[name] for name in others])
-    if "station" in axes.positions and (name := find_column(frame[others], "name", "station_name")):
+    if "station" in axes.positions and (name := find_column(frame[others], *NAME_COLUMNS)):
         last = frame[name].groupby(axes.positions["station"]).last()
         axes.coords["name"] = ("station", last.to_numpy(str))
 
     notes = frame.attrs["notes"]
     # NOAA's index files state their missing value alone on a line under the data.
     declared = [*missing, *(float(x) for x in notes if re.fullmatch(r"-?99+(\.[0-9]*)?", x))]
-    cubes = {}
-    for name, (across, columns) in _group(names, axes, label_column, variable).items():
+    stated = {name: _units(frame, roles, under, name) for name in names}
+    mixed = len({canonical(stated[n] or described(n, notes).get("units")) for n in names}) > 1
+    groups = _group(names, axes, label_column, mixed)
+    alone, cubes = len(groups) == 1 or "models" in groups, {}
+    for name, (across, columns) in groups.items():
+        if variable in groups and name != variable:
+            continue
         values = _matrix(frame, list(columns), decimal)
         mask_codes(values, declared)
         cube = axes.cube(values, across, list(columns.values()))
         if across == "station":
-            cube = cube.assign_coords(_header_positions(described, list(columns)))
-        if units := _units(frame, roles, described, list(columns)):
+            cube = cube.assign_coords(_header_positions(under, list(columns)))
+        name = quantity if name == "value" else name
+        cube.attrs = described(name, notes) or (titled(notes) if alone else {})
+        if units := _one_unit(stated[column] for column in columns):
             cube.attrs["units"] = units
-        cubes[name] = _unscaled(cube, notes)
+        cubes[variable if alone and frame.attrs.get("picked") else name] = unscaled(cube, notes)
     dataset = xr.Dataset(cubes)
+    if not {"station", "region", "lat"} & {*dataset.coords}:
+        dataset = dataset.assign_coords(noted_position(notes))
     if "probability" in dataset and "category" in dataset.dims:
         dataset = dataset.drop_vars(_BESIDE_PROBABILITIES, errors="ignore")
     if "lat" in dataset.coords and "lon" in dataset.coords:
@@ -76,25 +119,26 @@ def table_cubes(
 
 def _described_columns(frame: pd.DataFrame) -> tuple[dict[str, pd.Series], str | None]:
     """The rows under the header by their role, and the column that labels rows of positions."""
-    described, label_column = {}, None
+    under, label_column = {}, None
     for row in frame.attrs["subheader"]:
         cells = pd.Series(row, frame.columns)
         for name in (frame.columns[0], frame.columns[-1]):
             if (role := role_of(cells[name].rpartition("/")[2])) in (*POSITION_ROLES, "station"):
-                described[role], label_column = cells, name
+                under[role], label_column = cells, name
                 break
         else:
-            described.setdefault("units", cells.str.strip("()[]"))
-    return described, label_column
+            if any(map(is_unit, row)):
+                under.setdefault("units", cells.str.strip("()[]").replace("-", ""))
+    return under, label_column
 
 
-def _header_positions(described: dict[str, pd.Series], names: list[str]) -> dict[str, Any]:
+def _header_positions(under: dict[str, pd.Series], names: list[str]) -> dict[str, Any]:
     coords: dict[str, Any] = {}
-    for role in (role for role in POSITION_ROLES if role in described):
-        row = pd.Series(described[role][names].to_numpy(), ["under the header"] * len(names))
+    for role in (role for role in POSITION_ROLES if role in under):
+        row = pd.Series(under[role][names].to_numpy(), ["under the header"] * len(names))
         coords[role] = ("station", degrees(row.rename(role)))
-    if "station" in described:
-        coords["name"] = ("station", described["station"][names].to_numpy(str))
+    if "station" in under:
+        coords["name"] = ("station", under["station"][names].to_numpy(str))
     return coords
 
 
@@ -142,7 +186,7 @@ def _holds_values(column: pd.Series, axes: RowAxes) -> bool:
 
 
 def _group(
-    names: list[str], axes: RowAxes, label_column: str | None, variable: str | None
+    names: list[str], axes: RowAxes, label_column: str | None, mixed_units: bool
 ) -> dict[str, tuple[str | None, dict[str, Any]]]:
     """For each variable: the dimension that its columns run along, and their labels on it."""
     observed = observed_column(names)
@@ -153,43 +197,32 @@ def _group(
         return {**({"obs": (None, {observed: None})} if observed else {}), "models": models}
     placed = {"station", "region", "lat"} & set(axes.positions)
     unnamed = all(name.startswith("column_") for name in names)
-    if label_column is None and (placed or unnamed or are_quantities(names)):
+    if label_column is None and (placed or unnamed or mixed_units or are_quantities(names)):
         short = [without_units(name) for name in names]
         labels = dict(zip(short if len(set(short)) == len(names) else names, names, strict=True))
         if clash := next((label for label in labels if label in axes.coords), None):
             raise InputError(f"The column {clash!r} is there twice. Rename one.")
-        chosen = [variable] if variable in labels else list(labels)
-        return {label: (None, {labels[label]: None}) for label in chosen}
+        return {label: (None, {name: None}) for label, name in labels.items()}
     return {"value": ("station", {name: without_units(name) for name in names})}
 
 
 def _matrix(frame: pd.DataFrame, names: list[str], decimal: str | None) -> np.ndarray:
-    part = frame[names]
-    if part.select_dtypes(exclude="number").empty:
-        return part.to_numpy(float, copy=True, na_value=np.nan)
-    return np.column_stack([numbers(part[name], decimal=decimal) for name in names])
+    return np.column_stack([numbers(frame[name], decimal=decimal) for name in names])
 
 
 def _units(
-    frame: pd.DataFrame, roles: dict[str, str], described: dict[str, pd.Series], names: list[str]
+    frame: pd.DataFrame, roles: dict[str, str], under: dict[str, pd.Series], name: str
 ) -> str:
+    """A column's units, from a column of units, the row under the header, or its own name."""
     if "units" in roles:
-        found = set(frame[roles["units"]].dropna().astype(str)) - {""}
-        if len(found) > 1:
-            raise InputError(
-                f"The table mixes units ({', '.join(sorted(found)[:4])}). Convert them."
-            )
-    elif "units" in described:
-        found = set(described["units"].reindex(names).dropna()) - {"", "-"}
-    else:
-        found = {units_in(name) for name in names}
-    return found.pop() if len(found) == 1 else ""
+        return _one_unit(frame[roles["units"]].dropna().astype(str).unique())
+    row = under.get("units", {})
+    return _one_unit(row.get(x) or units_in(x) for x in frame.attrs.get("melted") or [name])
 
 
-def _unscaled(cube: xr.DataArray, notes: list[str]) -> xr.DataArray:
-    """Apply a title such as "in 0.01 degrees Celsius"."""
-    if not (found := _SCALE_NOTE.search(" ".join(notes))):
-        return cube
-    return (cube / round(1 / float(found[1]))).assign_attrs(
-        units="mm" if found[2] == "mm" else "degC"
-    )
+def _one_unit(stated: Iterable[str]) -> str:
+    found = {canonical(units): units for units in stated if units}
+    if len(found) > 1:
+        shown = ", ".join(sorted(found.values())[:4])
+        raise InputError(f"The table mixes units ({shown}). Convert them.")
+    return next(iter(found.values()), "")

@@ -19,7 +19,9 @@ from xclimprob.io.tables.workbooks import is_workbook, sheet_lines
 from xclimprob.io.text.cells import MISSING_WORDS, decimal_mark, from_text, is_number
 from xclimprob.io.text.lines import read_lines, reading
 
-_IDENTIFIERS = re.compile(r"(.*(station|stn|wmo|site|region|district))?(id|code|name|no)?")
+_IDENTIFIERS = re.compile(
+    r"(.*(stations?|stn|wmo|site|region|district|poste|estacion|estacao))?(id|code|codigo|name|no)?"
+)
 
 
 def read_table(
@@ -156,7 +158,7 @@ def _column_names(layout: Layout, columns: Sequence[str] | None) -> list[str]:
 
 def _holds_text(name: str, sample: Sequence[str]) -> bool:
     key = name_key(name)
-    if (key and _IDENTIFIERS.fullmatch(key)) or role_of(name) == "station":
+    if key and _IDENTIFIERS.fullmatch(key):
         return True
     cells = set(sample) - MISSING_WORDS
     padded = any(len(cell) > 2 and cell[0] == "0" for cell in filter(str.isdigit, cells))

@@ -5,23 +5,33 @@ import re
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.time.calendars import month_named, parse_season
+from xclimprob.cube.time.calendars import month_named
+from xclimprob.cube.time.periods import Periods
 from xclimprob.errors import InputError
 from xclimprob.io.tables.columns import day_columns, month_columns, name_key
 from xclimprob.io.tables.reader import find_column
-from xclimprob.io.text.cells import is_datum, numbers
-from xclimprob.io.text.dates import Times, assemble_dates, parse_times
+from xclimprob.io.tables.seasons import SPLIT_YEAR, are_seasons, season_times
+from xclimprob.io.text.cells import distinct_cells, is_datum, numbers
+from xclimprob.io.text.dates import Times, assemble_dates, parse_times, parse_years
 
 TIME_ROLES = ("time", "year", "month", "day", "day_of_year", "start")
-_TOTALS = re.compile(r"column\d+|(ann?ual|total|sum|mean|av|season|year)\w*|ann|[jfmasond]{3,6}")
+_SEASON_COLUMNS = ("season", "seas", "seasons", "saison", "temporada", "trimestre", "jahreszeit")
+_TOTALS = re.compile(
+    r"column\d+|(ann?u[ae]l|total|sum|som|mean|av|moy|prom|mittel|season|year|jahr)\w*|ann|media"
+)
 
 
 def table_times(
-    frame: pd.DataFrame, roles: dict[str, str], date_format: str | None, decimal: str | None
+    frame: pd.DataFrame,
+    roles: dict[str, str],
+    date_format: str | None,
+    decimal: str | None,
+    season: str | None = None,
 ) -> tuple[pd.DataFrame, Times]:
     """The table without its time columns and with one time per row, and those times.
 
-    Where months, days or dates head the columns, each cell becomes a row with a ``value``.
+    Where seasons, months, days or dates head the columns, each cell becomes a row with a
+    ``value``. If the table has a season that ``season`` names, the others are left out.
     """
     spent = [roles[role] for role in TIME_ROLES if role in roles]
     free = [name for name in frame if name not in roles.values()]
@@ -45,11 +55,12 @@ def table_times(
             return _dated(frame.drop(columns=spent), _parts(frame, roles))
         if "day_of_year" in roles:
             return frame.drop(columns=spent), _days_of_year(frame, roles)
-        if (name := find_column(frame[free], "season", "seas")) and (
-            seasons := _seasons(frame[name])
-        ):
-            dates = assemble_dates(_parts(frame, roles)["year"], seasons[0] + 1)
-            return frame.drop(columns=[*spent, name]), Times(dates, seasons[1])
+        if seasonal := _seasonal(frame, roles["year"], keys, free, decimal):
+            frame, names = seasonal
+            kept, times = season_times(frame[roles["year"]], names, season)
+            frame = frame[kept].drop(columns=spent, errors="ignore")
+            frame.attrs["picked"] = not kept.all()
+            return frame, times
         if "day" in roles:
             raise InputError("The table has years and days but no months. Add a column of dates.")
 
@@ -85,10 +96,14 @@ def _after_starts(frame: pd.DataFrame, roles: dict[str, str], date_format: str |
     starts = parse_times(frame[roles["start"]], date_format=date_format).values
     if starts.dtype.kind != "M":
         raise InputError(f"The column {roles['start']!r} should hold dates, such as 1991-05-01.")
+    if Periods(np.unique(starts)).in_days and "month" not in name_key(roles["lead"]):
+        raise InputError(
+            "The starts are days apart, so the leads may not be months. If they are, name their "
+            "column lead_months; if not, give the target dates of one lead in a column named date."
+        )
     # The axis of leads refuses any that is not a whole number.
     leads = np.nan_to_num(numbers(frame[roles["lead"]])).clip(-1e4, 1e4).astype(int)
-    targets = starts.astype("datetime64[M]") + leads.astype("timedelta64[M]")
-    return Times(targets.astype("datetime64[s]"))
+    return Times(Periods(starts).shifted(leads).time.astype("datetime64[s]"))
 
 
 def _months_of_the_next_year(years: pd.Series, months: list[int]) -> np.ndarray:
@@ -96,7 +111,7 @@ def _months_of_the_next_year(years: pd.Series, months: list[int]) -> np.ndarray:
     steps = np.diff(months)
     if -11 not in steps or not np.isin(steps, (1, -11)).all():
         return np.zeros(len(months), bool)
-    if not years.astype(str).str.fullmatch(r"\d{4} ?[-/–] ?(\d\d){1,2}").all():
+    if not years.astype(str).str.fullmatch(SPLIT_YEAR).all():
         raise InputError(
             "The months run across New Year, so the year of each is ambiguous. Write the years "
             "as 1981/82; or, if each row is one calendar year, put January first."
@@ -104,17 +119,22 @@ def _months_of_the_next_year(years: pd.Series, months: list[int]) -> np.ndarray:
     return np.array(months) < months[0]
 
 
-def _seasons(names: pd.Series) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each row's first month and length, if all are seasons such as JJA within one year."""
-    codes, unique = pd.factorize(names.astype(str))
-    try:
-        first, months = np.array([parse_season(name) for name in unique]).T
-    except InputError:
+def _seasonal(
+    frame: pd.DataFrame, year: str, keys: list[str], free: list[str], decimal: str | None
+) -> tuple[pd.DataFrame, pd.Series] | None:
+    """The table with a row for each year and season, and each row's season; if it has seasons."""
+    name = find_column(frame[free], *_SEASON_COLUMNS)
+    texts = [] if name else frame[free].select_dtypes(exclude="number")
+    for column in [name] if name else texts:
+        labels = distinct_cells(frame[column])[1]
+        if (name or len(labels) > 1) and are_seasons(labels):
+            return frame.drop(columns=column), frame[column]
+    values = [name for name in free if not _TOTALS.fullmatch(name_key(name))]
+    across = [name for name in values if are_seasons([name])]
+    if len(across) < 2 or len(frame[values].select_dtypes("number").columns.difference(across)):
         return None
-    plain = (first + months <= 12).all() and len(set(first)) == len(
-        set(zip(first, months, strict=True))
-    )
-    return (first[codes], months[codes]) if plain and not unique.str.isdecimal().any() else None
+    long = _melted(frame, [year, *keys], across, decimal)
+    return long, pd.Series(np.tile(across, len(frame)))
 
 
 def _days_of_year(frame: pd.DataFrame, roles: dict[str, str]) -> Times:
@@ -131,7 +151,7 @@ def _check_no_gap(frame: pd.DataFrame, free: list[str], across: dict[str, int]) 
     """A misspelt month must not vanish as an annual total does."""
     if len(across) < 12:
         for name in frame[free].select_dtypes("number"):
-            if name not in across and not _TOTALS.fullmatch(name_key(name)):
+            if not (name in across or _TOTALS.fullmatch(name_key(name)) or are_seasons([name])):
                 raise InputError(f"The column {name!r} is among months but is none. Rename it.")
 
 
@@ -154,9 +174,7 @@ def _first_time_column(frame: pd.DataFrame, free: list[str]) -> str:
 
 
 def _parts(frame: pd.DataFrame, roles: dict[str, str]) -> dict[str, np.ndarray]:
-    years = parse_times(frame[roles["year"]]).values
-    if years.dtype.kind != "i":
-        raise InputError(f"The column {roles['year']!r} should hold years, such as 1991.")
+    years = parse_years(frame[roles["year"]])
     return {"year": years} | {r: _part(frame[roles[r]]) for r in ("month", "day") if r in roles}
 
 

@@ -49,7 +49,9 @@ def _sheets(path: PathLike, sheet: str | int | None, nrows: int | None = None) -
             if sheet not in (None, *names, *range(len(names))):
                 raise InputError(f"There is no sheet {sheet!r}. Choose sheet= from {names}.")
             wanted = None if sheet is None else [sheet]
-            return book.parse(wanted, header=None, nrows=nrows, dtype=object, na_filter=False)
+            return pd.read_excel(
+                book, wanted, header=None, nrows=nrows, dtype=object, na_filter=False
+            )
     except calamine.CalamineError as error:
         raise InputError(f"This workbook cannot be read ({error}). Save it again.") from error
 

@@ -24,9 +24,9 @@ def check_size(sizes: Mapping[str, int]) -> None:
 
 
 def time_axis(times: Times) -> tuple[np.ndarray, dict[str, Any]]:
-    """Each record's position along ``time``, and the coordinates ``time`` and ``months``."""
+    """Each record's position along ``time``, and the coordinates of time and length."""
     positions, values = pd.factorize(times.values, sort=True)
-    coords: dict[str, Any] = {"time": values}
+    coords: dict[str, Any] = {"time": values} | ({"days": times.days} if times.days else {})
     if times.months is not None:
         months = np.empty(len(values), int)
         months[positions] = times.months

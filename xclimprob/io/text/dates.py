@@ -1,14 +1,14 @@
 """Dates as tables spell them: years, months, days and ISO 8601 periods."""
 
-import calendar
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.time.calendars import is_submonthly, month_named
+from xclimprob.cube.time.calendars import month_named
+from xclimprob.cube.time.periods import Periods
 from xclimprob.errors import InputError
 from xclimprob.io.text.cells import FLAGS
 
@@ -19,19 +19,21 @@ _SPELLED = re.compile(
 _ISO = re.compile(r"(\d{4})(?:-(\d\d?))?(?:-(\d\d?))?(?:T[\d:]*)?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE = re.compile(r"^(\d+)\.0+$")
+_ONE_DAY = np.timedelta64(1, "D")
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
 
 
 @dataclass(frozen=True)
 class Times:
-    """Integer years or datetime64 starts, and each one's length in months where it is known."""
+    """Integer years or datetime64 starts, and their lengths where those are known."""
 
     values: np.ndarray
     months: np.ndarray | None = None
+    days: float | None = None
 
     def take(self, positions: np.ndarray) -> "Times":
         months = None if self.months is None else self.months[positions]
-        return Times(self.values[positions], months)
+        return replace(self, values=self.values[positions], months=months)
 
 
 class BadDateError(ValueError):
@@ -63,6 +65,14 @@ def parse_times(column: pd.Series, *, date_format: str | None = None) -> Times:
     return times.take(codes)
 
 
+def parse_years(column: pd.Series) -> np.ndarray:
+    """Read a table's column of years."""
+    years = parse_times(column).values
+    if years.dtype.kind != "i":
+        raise InputError(f"The column {column.name!r} should hold years, such as 1991.")
+    return years
+
+
 def assemble_dates(year: np.ndarray, month: np.ndarray, day: np.ndarray | int = 1) -> np.ndarray:
     """datetime64 from its parts, with NaT where they make no date."""
     valid, parts = np.True_, []
@@ -70,32 +80,37 @@ def assemble_dates(year: np.ndarray, month: np.ndarray, day: np.ndarray | int = 
         whole = np.fmin(np.fmax(part, 1), most).astype(int)
         valid = valid & (whole == part)
         parts.append(whole)
-    months = (parts[0] - 1970) * 12 + parts[1] - 1
-    # Looking months up is several times quicker than converting each.
-    earliest = months.min(initial=0)
-    starts = np.arange(earliest, months.max(initial=0) + 2).astype("datetime64[M]")
-    starts = starts.astype("datetime64[s]")
-    dates = starts.take(months - earliest) + (parts[2] - 1) * np.timedelta64(86400, "s")
-    valid &= dates < starts.take(months - earliest + 1)
+    months = Periods.of_months(parts[0], parts[1])
+    dates = months.time.astype("datetime64[s]") + (parts[2] - 1) * _ONE_DAY
+    valid &= dates < months.shifted(1).time.astype("datetime64[s]")
     return np.where(valid, dates, np.datetime64("NaT", "s"))
 
 
 def iso_periods(cells: Sequence[str]) -> Times:
     """Read ``1980``, ``1980-06``, ``1980-06-15``, ``1980-06/09``, ``1980-12/1981-02`` and so on."""
-    parts = np.array([_iso_period(cell, at) for at, cell in enumerate(cells)]).reshape(-1, 4)
+    parts = np.array([_iso_period(cell, at) for at, cell in enumerate(cells)]).reshape(-1, 6).T
     if all(cell.isdigit() for cell in cells):
-        return Times(parts[:, 0])
-    dates = _checked(assemble_dates(*parts.T[:3]))
-    partial = [at for at, cell in enumerate(cells) if "/" in cell and not parts[at, 3]]
-    if partial and not is_submonthly(np.unique(dates)):
+        return Times(parts[0])
+    dates = _checked(assemble_dates(*parts[:3]))
+    last_month = Periods(_checked(assemble_dates(*parts[3:5])))
+    months = last_month.months_after(Periods(dates)) + 1
+    _refuse(months < 1)
+    # Some calendars end every month on the 30th, and February on the 28th.
+    if ((parts[2] == 1) & (parts[5] >= np.where(parts[4] == 2, 28, 30))).all():
+        return Times(dates, months)
+    days = (last_month.time + (parts[5] - 1) * _ONE_DAY - dates) / _ONE_DAY + 1
+    spans = np.array(["/" in cell for cell in cells])
+    _refuse(days < 1)
+    if spans.all() and not np.ptp(days):
+        return Times(dates, days=days[0])
+    if not Periods(np.unique(dates)).in_days:
         # Times this far apart stand for months, so a week would pass for its whole month.
-        reason = "is not whole months, nor among a run of weeks; label it by its year alone"
-        raise BadDateError(partial[0], reason)
-    return Times(dates, parts[:, 3] if parts[:, 3].all() else None)
+        _refuse(spans, "is not whole months, nor as many days as the others; label it by its year")
+    return Times(dates)
 
 
-def _iso_period(cell: str, at: int) -> tuple[int, int, int, int]:
-    """Year, month and day of the start, and the length if that is a whole number of months."""
+def _iso_period(cell: str, at: int) -> tuple[int, ...]:
+    """The year, month and day of the first day, and of the last; 31 stands for a month's end."""
     opening, slash, closing = cell.partition("/")
     if not (found := _ISO.fullmatch(opening)):
         raise BadDateError(at)
@@ -106,17 +121,9 @@ def _iso_period(cell: str, at: int) -> tuple[int, int, int, int]:
     end = start[: len(start) - len(stated)] + [int(part) for part in stated]
     if len(start) == 1 and stated and len(stated[0]) < 4:
         raise BadDateError(at, "does not say which months it covers")
-    year, month, day = (*start, 1, 1)[:3]
-    last_month = end[1] if len(end) > 1 else 12
-    months = (end[0] - year) * 12 + last_month - month + 1
-    if months < 1 and len(stated) < len(start):
-        months += 12  # 1980-12/02 runs into the next year.
-    if months < 1 or not 1 <= last_month <= 12:
-        raise BadDateError(at)
-    whole = len(start) < 3 or (
-        day == 1 and end[2] >= min(calendar.monthrange(2001, last_month)[1], 30)
-    )
-    return year, month, day, months if whole else 0
+    if end[1:2] < start[1:2] and len(stated) < len(start):
+        end[0] += 1  # 1980-12/02 runs into the next year.
+    return (*(*start, 1, 1)[:3], *end, *(12, 31)[len(end) - 1 :])
 
 
 def _checked(dates: np.ndarray) -> np.ndarray:
