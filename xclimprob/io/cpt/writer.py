@@ -83,7 +83,7 @@ def _with_cpt_place(cube: xr.DataArray) -> xr.DataArray:
 
 def _word(label: Any) -> str:
     """CPT splits names at spaces and commas, and cptio takes # for a comment."""
-    return as_text(re.sub(r'[\s,"#=]+|^cpt:|^$', "_", str(label).strip()))
+    return as_text(re.sub(r'[\s,"#]+|^cpt:|^$', "_", str(label).strip()))
 
 
 def _phrase(text: Any) -> str:

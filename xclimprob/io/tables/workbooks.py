@@ -4,6 +4,7 @@ import csv
 import datetime
 import io
 import re
+import warnings
 from pathlib import Path
 from unicodedata import normalize
 
@@ -13,10 +14,12 @@ from xclimprob.errors import InputError, require
 from xclimprob.io.save.atomic import PathLike
 from xclimprob.io.text.lines import existing_file
 
+_READERS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd", ".ods": "odf"}
+
 
 def is_workbook(path: PathLike) -> bool:
     """Whether a file is a workbook, and not text that was given such a name."""
-    if Path(path).suffix.lower() not in (".xlsx", ".xlsm", ".xls", ".ods"):
+    if Path(path).suffix.lower() not in _READERS:
         return False
     with existing_file(path).open("rb") as file:
         return file.read(2) in (b"PK", b"\xd0\xcf")
@@ -42,18 +45,20 @@ def sheet_lines(path: PathLike, sheet: str | int | None) -> list[str]:
 
 
 def _sheets(path: PathLike, sheet: str | int | None, nrows: int | None = None) -> dict:
-    calamine = require("python_calamine", "excel")
+    require(_READERS[Path(path).suffix.lower()], "excel")
     try:
-        with pd.ExcelFile(existing_file(path), engine="calamine") as book:
-            names = book.sheet_names
-            if sheet not in (None, *names, *range(len(names))):
-                raise InputError(f"There is no sheet {sheet!r}. Choose sheet= from {names}.")
-            wanted = None if sheet is None else [sheet]
-            return pd.read_excel(
-                book, wanted, header=None, nrows=nrows, dtype=object, na_filter=False
-            )
-    except calamine.CalamineError as error:
-        raise InputError(f"This workbook cannot be read ({error}). Save it again.") from error
+        # openpyxl warns of styles and other features that it leaves out.
+        quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+        with quiet, existing_file(path).open("rb") as file, pd.ExcelFile(file) as book:
+            if (names := book.sheet_names) and sheet in (None, *names, *range(len(names))):
+                wanted = None if sheet is None else [sheet]
+                cells = {"header": None, "nrows": nrows, "dtype": object, "na_filter": False}
+                return pd.read_excel(book, wanted, **cells)
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # Each reader has its own errors for damaged or locked files.
+        raise InputError(f"This workbook cannot be read ({error!r}). Save it again.") from error
+    raise InputError(f"There is no sheet {sheet!r}. Choose sheet= from {names}.")
 
 
 def _text(cell: object) -> str:
