@@ -76,7 +76,9 @@ def test_lagged_daily_runs_become_members(tmp_path):
         "tp", "m", number=[0, 1], forecast_reference_time=time, forecast_period=steps
     )
     running = daily.copy(data=daily.values.cumsum(2))
-    december = xcp.open_cube(save(running, tmp_path / "lagged.nc")).prob.season("Dec")
+    with pytest.raises(xcp.InputError, match="lagged=True"):
+        xcp.open_cube(save(running, tmp_path / "lagged.nc"))
+    december = xcp.open_cube(tmp_path / "lagged.nc", lagged=True).prob.season("Dec")
     assert (december.sizes["member"], december.lead) == (6, 1)
     np.testing.assert_allclose(
         december[1, 0], daily[1, 0, 37:68, ::-1].sum("forecast_period"), 1e-5

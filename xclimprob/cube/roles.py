@@ -5,6 +5,8 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.accumulation.amounts import as_amounts
+from xclimprob.cube.accumulation.hints import with_wrf_axes
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import with_bounds
 from xclimprob.cube.time.targets import arrange
@@ -20,17 +22,22 @@ def as_cube(
     *,
     variable: Hashable | None = None,
     roles: Mapping[str, Hashable] | None = None,
+    accumulated: str | bool | None = None,
 ) -> xr.DataArray:
     """One variable, with the dimensions ``model``, ``member``, ``time`` and ``lead`` it has.
 
     ``time`` becomes each target's first month, or stays a day or an integer year, in order.
     Starts × leads become target times × leads, padded with NaN. Spatial dimensions keep their
-    names unless ``roles`` names them. Nothing is computed, and a standard cube comes back as is,
-    but that very many tiny chunks are joined.
+    names unless ``roles`` names them. Running totals become each step's own amount, for which a
+    sample may be read. Nothing else is computed, and a standard cube comes back as is, but that
+    very many tiny chunks are joined.
     """
-    array = without_tiny_chunks(name_roles(_native_labels(pick_variable(obj, variable)), roles))
+    array = with_wrf_axes(_native_labels(pick_variable(obj, variable)))
+    array = without_tiny_chunks(name_roles(array, roles))
     timing = timing_of(array, temporal_roles(roles))
     if timing is not None:
+        attrs = obj.attrs if isinstance(obj, xr.Dataset) else {}
+        array, timing = as_amounts(array, timing, attrs, accumulated)
         return arrange(array, settled(timing))
     name = find_roles(array, ("time",), temporal_roles(roles)).get("time", "time")
     return array if name == "time" else array.rename({name: "time"})

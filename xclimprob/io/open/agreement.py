@@ -10,15 +10,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from xclimprob.cube.time.calendars import (
-    days_in,
-    is_submonthly,
-    is_years,
-    month_numbers,
-    month_starts,
-    season_name,
-)
-from xclimprob.cube.time.timing import nominal_starts
+from xclimprob.cube.quantities import quantity_of
+from xclimprob.cube.time.periods import Periods
+from xclimprob.cube.time.timing import settled
 from xclimprob.cube.units import canonical, conversion
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.axes import Timeline, clashes, number_members, timeline_of
@@ -52,7 +46,8 @@ def reconcile(pieces: Sequence[Piece], *, along: str | None, forecasts: bool) ->
         raise InputError(
             f"Times are repeated: {pieces[first].source} and {pieces[second].source} both hold "
             f"{when}. Leave one out; if they are ensemble members, pass along='member'; "
-            "if runs from different starts, along='start'; if different models, use open_models"
+            "if lagged starts of one forecast, lagged=True; if runs that state no start, "
+            "along='start'; if different models, use open_models"
         )
     if len(pieces) > 1 and timeline.coords and (forecasts or "lead" in timeline.coords):
         _require_hindcasts(pieces, timeline)
@@ -63,16 +58,19 @@ def reconcile(pieces: Sequence[Piece], *, along: str | None, forecasts: bool) ->
 def _as_one_run(piece: Piece) -> Piece:
     """A file without starts, as the run that begins at its first time or a stated lead before."""
     timing = piece.timing
-    if timing is None or is_years(timing.time):
+    if timing is None or timing.periods.by_year:
         raise InputError(f"along='start' needs dates, which {piece.source} lacks")
     if timing.start is not None or (timing.lead is not None and np.ptp(timing.lead) > 0):
         return piece
-    numbers = month_numbers(timing.time)[~pd.isna(timing.time)]
-    first = numbers.min() - (0 if timing.lead is None else timing.lead.min())
-    if is_submonthly(timing.time[~pd.isna(timing.time)]):
-        start = np.full(timing.time.shape, month_starts(np.array([first]))[0])
+    periods = timing.periods
+    first = periods[[periods.time.argmin()]].shifted(
+        0 if timing.lead is None else -timing.lead.min()
+    )
+    if periods.in_days:
+        start = np.full(timing.time.shape, first.time[0])
         return replace(piece, timing=replace(timing, lead=None, start=start))
-    return replace(piece, timing=replace(timing, lead=month_numbers(timing.time) - first))
+    leads = Periods(timing.time).months_after(first).reshape(timing.time.shape)
+    return replace(piece, timing=replace(timing, lead=leads))
 
 
 def _named_as_members(pieces: Sequence[Piece], repeats: list[tuple[int, int, np.ndarray]]) -> bool:
@@ -86,60 +84,59 @@ def _named_as_members(pieces: Sequence[Piece], repeats: list[tuple[int, int, np.
 
 def _require_hindcasts(pieces: Sequence[Piece], timeline: Timeline) -> None:
     """A real-time file must have the start month and lead of the years that calibrate it."""
-    time = timeline.coords["time"].values
-    if is_years(time):
+    coords = timeline.coords
+    months = coords["months"].values.item() if "months" in coords else None
+    periods = Periods(coords["time"].values, months)
+    if periods.by_year or (periods.in_days and periods.time.dtype.kind != "M"):
         return
-    if is_submonthly(time):
-        _require_start_month(pieces, timeline)
-        return
-    numbers = month_numbers(time)
-    leads = np.atleast_1d(timeline.coords["lead"].values) if "lead" in timeline.coords else [None]
-    held = [
-        {(numbers[r], leads[c]) for r, c in zip(s.rows, s.columns, strict=True)}
-        for s in timeline.slots
-    ]
-    years = Counter((number % 12, lead) for number, lead in set().union(*held))
-    most = max(years.values())
-    usual = min((kind for kind in years if years[kind] == most), key=lambda kind: kind[::-1])
-    months = timeline.coords["months"].values.item() if "months" in timeline.coords else None
-    for piece, targets in zip(pieces, held, strict=True):
-        kinds = sorted({(number % 12, lead) for number, lead in targets}, key=lambda k: k[::-1])
-        if _too_few(max(years[kind] for kind in kinds), most):
-            raise InputError(
-                f"{piece.source} forecasts {_target(*kinds[0], months)}, but the hindcasts are for "
-                f"{_target(*usual, months)}. A forecast needs hindcasts with the same start month "
-                "and lead; use the matching files"
-            )
-
-
-def _require_start_month(pieces: Sequence[Piece], timeline: Timeline) -> None:
-    """The same for daily output, whose runs begin wherever its dates break off."""
-    time = timeline.coords["time"].values
-    if time.dtype.kind != "M":
-        return
+    leads = np.atleast_1d(coords["lead"].values) if "lead" in coords else [None]
     held = []
     for piece, slots in zip(pieces, timeline.slots, strict=True):
-        days = np.unique(time[slots.rows]).astype("datetime64[D]")
-        starts = days[np.append(True, np.diff(days).astype(int) > 20)] - np.timedelta64(1, "D")
-        stated = piece.timing.start if piece.timing is not None else None
-        held.append(set(nominal_starts(starts if stated is None else stated).ravel().tolist()))
-    years = Counter(start % 12 for start in set().union(*held))
-    usual, most = years.most_common(1)[0]
-    for piece, own in zip(pieces, held, strict=True):
-        if _too_few(max(years[start % 12] for start in own), most):
+        own, ahead = periods[slots.rows], [leads[column] for column in slots.columns]
+        if periods.in_days:
+            own = _first_whole_months(piece, own)
+            ahead = [None] * len(own)
+        held.append(set(zip(own.years.tolist(), ahead, own.calendar_months.tolist(), strict=True)))
+    years = Counter(target[1:] for target in set().union(*held))
+    most = max(years.values())
+    usual = min(kind for kind in years if years[kind] == most)
+    for piece, targets in zip(pieces, held, strict=True):
+        kinds = sorted({target[1:] for target in targets})
+        if not too_few(max(years[kind] for kind in kinds), most):
+            continue
+        if periods.in_days:
             raise InputError(
-                f"{piece.source} starts in {season_name(min(own), 1)}, but the hindcasts start in "
-                f"{season_name(usual, 1)}; use files with the same start month"
+                f"{piece.source} starts in {_target(*kinds[0], 1)}, but the hindcasts start in "
+                f"{_target(*usual, 1)}; use files with the same start month"
             )
+        raise InputError(
+            f"{piece.source} forecasts {_target(*kinds[0], months)}, but the hindcasts are for "
+            f"{_target(*usual, months)}. A forecast needs hindcasts with the same start month "
+            "and lead; use the matching files"
+        )
 
 
-def _too_few(years: int, most: int) -> bool:
+def _first_whole_months(piece: Piece, periods: Periods) -> Periods:
+    """Of each run of daily output, which begins wherever its dates break off."""
+    day = np.timedelta64(1, "D")
+    starts = piece.timing.start if piece.timing is not None else None
+    if starts is None:
+        days = np.unique(periods.time).astype("datetime64[D]")
+        starts = days[np.append(True, np.diff(days) > 20 * day)] - day
+    return Periods(np.unique(starts) - day).shifted(1)
+
+
+def too_few(years: int, most: int) -> bool:
+    """Whether so many years are a real-time forecast's, beside ``most`` years of hindcasts."""
     return years < _FEWEST_YEARS and 2 * years < most
 
 
-def _target(first: int, lead: int | None, months: int | None) -> str:
-    start = "" if lead is None else f" from a start in {season_name(first - lead, 1)} (lead {lead})"
-    return season_name(first, months) + start
+def _target(lead: int | None, month: int, months: int | None) -> str:
+    target = Periods.of_months([2000], month, months)
+    if lead is None:
+        return target.season
+    start = Periods(target.shifted(-lead).time)
+    return f"{target.season} from a start in {start.season} (lead {lead})"
 
 
 def _require_same_level(piece: Piece, reference: Piece) -> None:
@@ -185,11 +182,11 @@ def _like(piece: Piece, reference: Piece) -> Piece:
 
 
 def _is_anomaly(piece: Piece) -> bool:
-    described = (
-        piece.array.name,
-        *(piece.array.attrs.get(k) for k in ("long_name", "standard_name")),
-    )
-    return "anom" in f"{described} {Path(piece.source).name if 'fcst' in described else ''}".lower()
+    """NOAA CPC calls every variable ``fcst``, and marks anomalies in the file's name alone."""
+    array = piece.array
+    if array.name == "fcst" and not quantity_of(array).is_difference:
+        array = array.assign_attrs(long_name=Path(piece.source).stem)
+    return quantity_of(array).is_difference
 
 
 def in_units(piece: Piece, units: object) -> Piece:
@@ -197,20 +194,16 @@ def in_units(piece: Piece, units: object) -> Piece:
     own = piece.array.attrs.get("units")
     if canonical(own) == canonical(units):
         return piece
-    timing = piece.timing
-    days, months = None, 1
-    if timing is not None and not is_years(timing.time):
-        time = timing.time.ravel()
-        if time.dtype.kind == "M":
-            time = np.where(np.isnat(time), np.nanmin(time), time)
-        gaps = np.diff(np.unique(month_numbers(time)))
-        if not is_submonthly(time) and (timing.months or (gaps == 1).any()):
-            months = timing.months or 1
-            days = days_in(month_numbers(time), months)
-    scale, offset = conversion(own, units, days, months)
+    timing, days, months = piece.timing, None, None
+    if timing is not None and not timing.periods.by_year:
+        whole = settled(timing).periods
+        if (counts := whole.day_counts) is not None:
+            days, months = np.ones(timing.time.size), whole.months
+            days[pd.notna(np.ravel(timing.time))] = counts
+    scale, offset = conversion(own, units, days, months, difference=_is_anomaly(piece))
     return replace(
         piece,
         array=piece.array.assign_attrs(units=units),
         scale=piece.scale * scale,
-        offset=0.0 if _is_anomaly(piece) else piece.offset * float(np.mean(scale)) + offset,
+        offset=piece.offset * float(np.mean(scale)) + offset,
     )

@@ -148,6 +148,7 @@ def _tile(piece: Piece, slots: Slots, maps: dict[Hashable, np.ndarray]) -> Tile:
         scale=piece.scale,
         offset=piece.offset,
         previous=piece.previous,
+        borrowed=[_tile(p, Slots(*np.full((3, 1), step)), maps) for p, step in piece.borrowed],
         floor=0.0 if piece.previous is not None and is_rainfall(piece.array) else None,
         backup=piece.backup,
         release=piece.release,
@@ -197,6 +198,7 @@ def _lazy(mosaic: Mosaic, pieces: Sequence[Piece]) -> object:
         np.asarray(array).tobytes()
         for t in mosaic.tiles
         for array in (t.steps, t.rows, t.columns, t.scale, *t.maps.values())
+        + (() if t.previous is None else (t.previous,))
     ]
     name = f"open-{tokenize(repr((described, sizes, chunks)), b''.join(arrays))}"
     return mosaic.lazy(name, chunks)

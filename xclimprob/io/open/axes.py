@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.time.calendars import is_submonthly, is_years, month_numbers, month_starts
-from xclimprob.cube.time.targets import repeated_times
+from xclimprob.cube.time.periods import Periods
+from xclimprob.cube.time.targets import overlapping_runs, repeated_times
 from xclimprob.cube.time.timing import ON_AXIS, Timing, settled
 from xclimprob.errors import InputError
 from xclimprob.io.open.pieces import Piece
@@ -38,7 +38,7 @@ def timeline_of(pieces: Sequence[Piece]) -> Timeline:
     if not timings:
         return Timeline({}, [Slots(*np.zeros((3, 1), int))] * len(pieces))
     _require_alike(pieces, [piece.timing is None for piece in pieces], "has no times")
-    _require_alike(pieces, [is_years(t.time) for t in timings], "has bare years, not dates")
+    _require_alike(pieces, [Periods(t.time).by_year for t in timings], "has bare years, not dates")
     steps = [np.flatnonzero(~pd.isna(timing.time.ravel())) for timing in timings]
     whole = _joined(pieces, timings, steps)
     times, rows = np.unique(whole.time, return_inverse=True)
@@ -88,6 +88,12 @@ def _joined(pieces: Sequence[Piece], timings: list[Timing], steps: list[np.ndarr
     if all(timing.start is not None for timing in timings):
         start = flat([timing.start for timing in timings])
     days = next((timing.days for timing in timings if timing.days), None)
+    for piece, timing in zip(pieces, timings, strict=True):
+        if days and not np.isclose(timing.days or settled(timing).days or days, days):
+            raise InputError(
+                f"{piece.source} has steps of another length than the {24 * days:g} h of other "
+                "files. Open each kind by itself"
+            )
     return settled(Timing(("step",), (), flat(_one_calendar(timings)), lead, months, start, days))
 
 
@@ -95,9 +101,9 @@ def _one_calendar(timings: list[Timing]) -> list[np.ndarray]:
     times = [timing.time for timing in timings]
     if len({getattr(time.flat[0], "calendar", "") for time in times}) == 1:
         return times
-    if any(is_submonthly(time) for time in times):
+    if any(Periods(time).in_days for time in times):
         raise InputError("The files' daily times are on different calendars; open them separately")
-    return [time if time.dtype.kind == "M" else month_starts(month_numbers(time)) for time in times]
+    return [time if time.dtype.kind == "M" else Periods(time).shifted(0).time for time in times]
 
 
 def labels_of(pieces: Sequence[Piece]) -> dict[Hashable, pd.Index]:
@@ -143,6 +149,12 @@ def clashes(pieces: Sequence[Piece], timeline: Timeline) -> list[tuple[int, int,
             error = repeated_times(
                 timeline.coords["time"].values[np.unique(unique[counts > 1] // width)]
             )
+            timing = pieces[position].timing
+            if timing is not None and timing.start is not None and np.unique(timing.start).size > 1:
+                error = InputError(
+                    f"{overlapping_runs()}, or pass lagged=True if the starts in the weeks before "
+                    "a month are members of that month's forecast"
+                )
             raise InputError(f"{pieces[position].source}: {error}")
         if len(pieces) == 1 or pieces[position].backup:
             continue

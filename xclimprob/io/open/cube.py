@@ -11,20 +11,22 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.accumulation.hints import hints_of, with_wrf_axes
 from xclimprob.cube.names import find_roles
 from xclimprob.cube.roles import pick_variable
+from xclimprob.cube.time.periods import LONGEST_MONTHS
 from xclimprob.errors import InputError
-from xclimprob.io.open import copernicus
 from xclimprob.io.open.agreement import reconcile
 from xclimprob.io.open.assembly import assemble
+from xclimprob.io.open.edges import with_edges
 from xclimprob.io.open.gridded import format_of, is_url, is_zarr, open_releasable
-from xclimprob.io.open.pieces import Piece, attach_start, piece_of
+from xclimprob.io.open.pieces import Piece, attach_start, piece_of, versions
+from xclimprob.io.open.runs import untangle
 from xclimprob.io.save.atomic import PathLike, note_input
 
 Sources = PathLike | Iterable[PathLike]
 TABLE_OPTIONS = ("stations", "columns", "date_format", "decimal", "encoding", "sheet")
-_LEAD_UNITS = ("hour", "day", "week", "month", "season", "year")
-_MOST_MONTHS = 1200
+_LEAD_UNITS = ("hour", "day", "pentad", "week", "month", "season", "year")
 
 
 def open_cube(
@@ -37,6 +39,8 @@ def open_cube(
     lead: int | None = None,
     lead_units: str | None = None,
     along: str | None = None,
+    accumulated: str | bool | None = None,
+    lagged: bool | None = None,
     missing: float | Sequence[float] = (),
     **options: Any,
 ) -> xr.DataArray:
@@ -67,6 +71,13 @@ def open_cube(
     along
         ``"member"`` if files that cover the same times are ensemble members. ``"start"`` if
         each is one run that states no start: its first month then has lead 0, or ``lead``.
+    accumulated
+        How often a total restarts from zero, where the files do not show it: ``"1h"`` (ERA5),
+        ``"24h"`` (ERA5-Land), another duration, or ``"run"`` for never. ``"no"`` leaves the values
+        and their times as they are.
+    lagged
+        Whether runs started in the weeks before a month are members of that month's forecast. By
+        default they are if they last over 120 days.
     missing
         Further numbers that mark missing values.
     **options
@@ -80,15 +91,15 @@ def open_cube(
         or ``region`` that apply. ``time`` is each target's first month, a day or an integer year.
     """
     given = {"roles": roles, "units": units, "months": months, "lead": lead, "missing": missing}
-    given |= {"lead_units": lead_units}
+    given |= {"lead_units": lead_units, "accumulated": accumulated, "lagged": lagged}
     pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
-    cube = assemble(reconcile(pieces, along=along, forecasts=False))
+    pieces = reconcile(pieces, along=along, forecasts=False)
+    cube = with_edges(assemble(pieces), pieces)
     if options.get("stations") is not None and not all(piece.in_memory for piece in pieces):
         from xclimprob.io.tables.stations import locate_stations
 
-        cube = cube.assign_coords(
-            locate_stations(cube.coords.to_dataset(), options["stations"]).coords
-        )
+        labels = cube.coords.to_dataset()
+        cube = cube.assign_coords(locate_stations(labels, options["stations"]).coords)
     return cube.squeeze("model", drop=True) if cube.sizes.get("model") == 1 else cube
 
 
@@ -120,8 +131,14 @@ def _matches(entry: PathLike) -> list[str]:
     return sorted(found, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(20), name))
 
 
-def read_pieces(sources: Sources, **options: Any) -> list[Piece]:
-    """The pieces in some files. An error names the file at fault."""
+def read_pieces(
+    sources: Sources,
+    *,
+    accumulated: str | bool | None = None,
+    lagged: bool | None = None,
+    **options: Any,
+) -> list[Piece]:
+    """The pieces of one model or record. An error names the file at fault."""
     pieces = []
     for source in expand(sources):
         try:
@@ -130,7 +147,7 @@ def read_pieces(sources: Sources, **options: Any) -> list[Piece]:
             if source in str(error).split(": ")[0]:
                 raise
             raise InputError(f"{source}: {error}") from error.__cause__
-    return pieces
+    return untangle(pieces, accumulated, lagged)
 
 
 def _read(
@@ -163,15 +180,17 @@ def _read(
     with dataset:
         named = [name for name in (roles or {}).values() if name in dataset.data_vars]
         array = attach_start(pick_variable(dataset.set_coords(named), variable), dataset)
+        array = with_wrf_axes(array)
         array = _stated(_counted_in(array, lead_units, roles), units, months, lead)
+        hints = hints_of(array, dataset.attrs)
+        if units is not None and hints.statistic not in ("sum", "mean", "hourly rate"):
+            hints = replace(hints, statistic="stated")
+        converted = "grib_to_netcdf" in str(dataset.attrs.get("history"))
         pieces = []
-        for rank, version in enumerate(copernicus.versions(array)):
+        for rank, version in enumerate(versions(array)):
             piece = piece_of(source, version, roles=roles, missing=codes, kind=kind)
             piece = replace(piece, backup=rank > 0, release=release)
-            history = str(dataset.attrs.get("history", ""))
-            pieces += [piece] if kind == "text" else copernicus.untangle(piece, history)
-        if units is not None:
-            pieces = [replace(p, array=p.array.assign_attrs(units=units)) for p in pieces]
+            pieces.append(replace(piece, hints=hints, converted=converted))
         return pieces
 
 
@@ -200,9 +219,9 @@ def _stated(
     if units is not None:
         array = array.assign_attrs(units=units)
     if months is not None:
-        if months not in range(1, _MOST_MONTHS + 1):
+        if months not in range(1, LONGEST_MONTHS + 1):
             raise InputError(
-                f"months must be a whole number from 1 to {_MOST_MONTHS}, not {months!r}"
+                f"months must be a whole number from 1 to {LONGEST_MONTHS:,}, not {months!r}"
             )
         array = array.assign_coords(months=int(months))
     if lead is not None:

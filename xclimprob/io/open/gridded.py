@@ -162,7 +162,7 @@ def _open_grib(source: str, variable: str | None) -> xr.Dataset:
         "indexpath": "",
         "errors": "raise",
         "time_dims": _grib_time_dims(source),
-        "read_keys": ["stream"],
+        "read_keys": ["stream", "marsClass", "stepRange"],
         "filter_by_keys": {} if variable is None else {"cfVarName": variable},
     }
     try:

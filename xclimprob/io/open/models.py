@@ -15,19 +15,24 @@ from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import in_observed_season
-from xclimprob.cube.time.periods import months_of
+from xclimprob.cube.time.periods import days_of, months_of
 from xclimprob.cube.time.starts import note_joined
 from xclimprob.cube.units import canonical
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.io.open.agreement import MEMBER_IN_NAME, in_units, reconcile
+from xclimprob.io.open.agreement import MEMBER_IN_NAME, in_units, reconcile, too_few
 from xclimprob.io.open.assembly import assemble, join_models
+from xclimprob.io.open.axes import timeline_of
 from xclimprob.io.open.cube import Sources, expand, read_pieces
+from xclimprob.io.open.edges import with_edges
 from xclimprob.io.open.grids import common_grid
 from xclimprob.io.open.pieces import Piece
 
+_BY_MODEL = ("units", "accumulated", "lagged")
 _NOT_THE_MODEL = re.compile(
-    r"(?<![a-z0-9])(hindcasts?|reforecasts?|forecasts?|hcst|fcst|real-?time|"
-    r"[si]?(19|20)\d\d(\d\d){0,3}([_.-]\d\d?(?![a-z0-9])){0,2})(?![a-z0-9])",
+    r"(hind|re-?fore|fore)casts?|[hf]cst(?![a-z])|real-?time|"
+    # Dates stand alone, or follow a month's name or a mark such as PyCPT's "_f2021".
+    r"((?<![a-z0-9])(f|s|i|ic|init?)?|(?<=jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))"
+    r"(19|20)\d\d(\d\d){0,3}([_.-]\d\d?(?![a-z0-9])){0,2}(?![a-z0-9])",
     re.I,
 )
 
@@ -54,7 +59,7 @@ def open_models(
     variable
         Which variable to read, for all models or by model name.
     along, **options
-        As in `open_cube`.
+        As in `open_cube`. ``units``, ``accumulated`` and ``lagged`` may be given by model name.
 
     Returns
     -------
@@ -67,10 +72,20 @@ def open_models(
     opened: dict[str, Any] = {}
     for name, source in named.items():
         chosen = variable.get(name) if isinstance(variable, Mapping) else variable
+        own = options | {
+            key: options[key].get(name)
+            for key in _BY_MODEL
+            if isinstance(options.get(key), Mapping)
+        }
         if isinstance(source, xr.DataArray | xr.Dataset):
-            opened[name] = as_cube(source, variable=chosen, roles=options.get("roles"))
+            opened[name] = as_cube(
+                source,
+                variable=chosen,
+                roles=options.get("roles"),
+                accumulated=own.get("accumulated"),
+            )
             continue
-        pieces = read_pieces(source, variable=chosen, preferred="models", **options)
+        pieces = read_pieces(source, variable=chosen, preferred="models", **own)
         keep = not isinstance(models, Mapping)
         opened[name] = reconcile(
             [_named(p, name, keep) for p in pieces], along=along, forecasts=True
@@ -78,12 +93,15 @@ def open_models(
     groups = [group for group in opened.values() if isinstance(group, list)]
     if not isinstance(models, Mapping):
         _refuse_observations(groups)
+        _refuse_stray_forecasts(groups)
     _require_distinct_names(groups)
+    _require_equal_steps(opened)
     lengths = {p.timing.months for group in groups for p in group if p.timing} - {None}
     if len(groups) < len(opened) or len(lengths) > 1:
         return _joined({n: assemble(g) if isinstance(g, list) else g for n, g in opened.items()})
     groups, foreign = _common_units(_common_members(groups))
-    cube = assemble([piece for group in groups for piece in group])
+    pieces = [piece for group in groups for piece in group]
+    cube = with_edges(assemble(pieces), pieces)
     return _without_units(cube, foreign) if foreign else cube
 
 
@@ -121,6 +139,34 @@ def _refuse_observations(groups: list[list[Piece]]) -> None:
         raise InputError(
             f"{without[0].source} has no start or lead, unlike the other files, so it looks like "
             "observations. Narrow the glob, or name the models: open_models({name: path, ...})"
+        )
+
+
+def _refuse_stray_forecasts(groups: list[list[Piece]]) -> None:
+    """A real-time file whose name does not show its model would be one with no hindcasts."""
+    years = [{y for p in group if p.timing for y in p.timing.periods.years} for group in groups]
+    longest = max(years, key=len)
+    for group, own in zip(groups, years, strict=True):
+        if own and too_few(len(own), len(longest)):
+            raise InputError(
+                f"{group[0].source} looks like a real-time forecast, but no file with a name like "
+                "it holds its hindcasts. Leave it out, or name the models: "
+                "open_models({name: [hindcasts, forecast], ...})"
+            )
+
+
+def _require_equal_steps(opened: dict[str, Any]) -> None:
+    """Amounts of six hours beside amounts of a day would be added up alike."""
+    days = {}
+    for name, own in opened.items():
+        cube = xr.Dataset(coords=timeline_of(own).coords) if isinstance(own, list) else own
+        if (length := days_of(cube)) is not None:
+            days[round(24 * length, 3)] = name
+    if len(days) > 1:
+        steps = " and ".join(f"{hours:g} h in {name!r}" for hours, name in days.items())
+        raise InputError(
+            f"The models' steps differ: {steps}. Open each with open_cube, take .prob.season of "
+            "it, and pass the results to open_models"
         )
 
 

@@ -25,6 +25,7 @@ class Tile:
 
     ``maps[dim][i]`` is the file's position for the cube's position ``i``, or -1. The file's flat
     temporal positions ``steps`` go to the cube's ``rows`` (time) and ``columns`` (lead).
+    ``previous`` is as in `Piece`, and each ``borrowed`` tile has one step.
     """
 
     source: str
@@ -38,6 +39,7 @@ class Tile:
     scale: Any
     offset: float
     previous: np.ndarray | None
+    borrowed: Sequence["Tile"]
     floor: float | None
     backup: bool
     release: Callable[[], None] | None
@@ -92,10 +94,13 @@ class Tile:
             values = self.fills(self._read(steps, wanted))
         else:
             before = self.previous[steps]
-            both = self.fills(
-                self._read(np.append(steps, np.where(before < 0, steps, before)), wanted)
-            )
+            own = np.where((before < 0) | (before >= self.previous.size), steps, before)
+            both = self.fills(self._read(np.append(steps, own), wanted))
+            both = both.astype(np.result_type(both, np.float32))
             values, earlier = both[: steps.size], both[steps.size :]
+            for at in np.flatnonzero(before >= self.previous.size):
+                other = self.borrowed[before[at] - self.previous.size]
+                earlier[at] = other._values(other.steps, wanted)[0]
             values[before >= 0] -= earlier[before >= 0]
             # Packing leaves rounding errors that would show as negative rain.
             values = values if self.floor is None else np.maximum(values, self.floor)

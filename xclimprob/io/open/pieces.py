@@ -1,5 +1,6 @@
 """One file's share of a cube: its unread values, and what each position stands for."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.accumulation.hints import Hints
 from xclimprob.cube.missing import Fills, fills_of
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.roles import name_roles, temporal_roles
@@ -15,13 +17,17 @@ from xclimprob.cube.time.timing import Timing, timing_of
 from xclimprob.errors import InputError
 
 _KEPT_WHEN_SINGLE = ("model", "member", "category", "quantile")
+_EDGES = re.compile(r"(lower|upper)_edge|edge_\d+|tied")
 
 
 @dataclass(frozen=True)
 class Piece:
     """``array`` has standard names and no temporal coordinates; ``timing`` replaces those.
 
-    ``previous`` gives, for accumulated values, the flat temporal position to subtract, or -1.
+    ``previous`` gives, for accumulated values, the flat temporal position to subtract, or -1;
+    positions past the piece's end count along ``borrowed``, which are those of other pieces.
+    A ``converted`` file was written by ECMWF's ``grib_to_netcdf``. ``edges`` are those of the
+    categories whose probabilities it holds.
     A ``backup`` fills only what other pieces leave missing. ``granule`` is the disk chunk, which
     does not matter if the bytes are read ``direct``.
     """
@@ -37,6 +43,10 @@ class Piece:
     scale: Any = 1.0
     offset: float = 0.0
     previous: np.ndarray | None = None
+    borrowed: tuple[tuple["Piece", int], ...] = ()
+    hints: Hints = field(default_factory=Hints)
+    converted: bool = False
+    edges: Mapping[Hashable, xr.Variable] = field(default_factory=dict)
     backup: bool = False
     release: Callable[[], None] | None = None
 
@@ -75,6 +85,9 @@ def piece_of(
     granule = [stored.get(dim) for dim, size in array.sizes.items() if size > 1]
     array = name_roles(array, roles)
     timing = timing_of(array, temporal_roles(roles))
+    edges = [name for name in array.coords if _EDGES.fullmatch(str(name))]
+    carried = {name: array.coords.variables[name] for name in edges if "category" in array.dims}
+    array = array.drop_vars(list(carried))
     temporal = () if timing is None else timing.dims
     if timing is not None:
         stale = [n for n, c in array.coords.variables.items() if set(c.dims) & set(temporal)]
@@ -91,7 +104,7 @@ def piece_of(
         array = array.squeeze(single)
     fills = fills_of(array, missing)
     piece = Piece(source, array, timing, place, fills, kind == "text", sizes, direct)
-    return _without_copied_leads(piece)
+    return _without_copied_leads(replace(piece, edges=carried))
 
 
 def _name_place(array: xr.DataArray) -> tuple[xr.DataArray, tuple[Hashable, ...]]:
@@ -139,6 +152,13 @@ def _without_copied_leads(piece: Piece) -> Piece:
         if np.array_equal(copy.values, original.values, equal_nan=True):
             time[:, position] = np.datetime64("NaT", "s")
     return replace(piece, timing=replace(timing, time=time))
+
+
+def versions(array: xr.DataArray) -> list[xr.DataArray]:
+    """ERA5 splits final and preliminary data along ``expver``; the final come first."""
+    if "expver" not in array.dims:
+        return [array]
+    return [array.isel(expver=i, drop=True) for i in np.argsort(array["expver"].values)]
 
 
 def attach_start(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:

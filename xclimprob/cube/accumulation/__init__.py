@@ -1,0 +1,1 @@
+"""Turning totals that add up over time into the amount of each step."""

@@ -1,0 +1,260 @@
+"""Deciding how values accumulate: from their metadata if those tell, and else from the values."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from xclimprob.cube.accumulation.evidence import OWN_STEP, Trial, restarts_to_try
+from xclimprob.cube.accumulation.hints import DAY, HOUR, RUN, Hints, hints_of, stated_restart
+from xclimprob.cube.accumulation.steps import Part, Steps, differences
+from xclimprob.cube.missing import fills_of
+from xclimprob.cube.quantities import STEP_TOTAL, quantity_of
+from xclimprob.cube.time.periods import Periods
+from xclimprob.cube.time.targets import gather
+from xclimprob.cube.time.timing import Timing
+from xclimprob.cube.units import millimetres_in
+from xclimprob.errors import InputError
+
+_WHERE = "to open_cube, open_models or .prob.as_cube"
+_CHOICES = (
+    f"Pass accumulated= {_WHERE}, with the time after which the total restarts from zero: '1h' "
+    "for ERA5 ('3h' for its ensemble), '24h' for ERA5-Land, '6h' for GEFS and GFS, all with times "
+    "in UTC, or 'run' if it never does. Pass accumulated='no' if each value is the whole amount "
+    "from its own time stamp to the next"
+)
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """How to read one part: its new attributes and timing, and what to subtract.
+
+    ``previous`` has a flat position for each of the part's own, or -1. Positions past the part's
+    end count along ``borrowed``, whose pairs are another part's number and a position in that.
+    """
+
+    attrs: dict[Hashable, Any]
+    timing: Timing
+    previous: np.ndarray | None = None
+    borrowed: list[tuple[int, int]] = field(default_factory=list)
+
+
+def amounts_of(parts: Sequence[Part], accumulated: str | bool | None) -> list[Amounts]:
+    """What turns the parts of one record or model into amounts, stamped at their beginnings."""
+    groups = defaultdict(list)
+    for number, part in enumerate(parts):
+        kind = replace(part.hints, ranges=(), run_start=None), part.timing.days
+        groups[kind, str(part.array.attrs.get("units"))].append(number)
+    found: dict[int, Amounts] = {}
+    for numbers in groups.values():
+        own = _of_one_kind([parts[number] for number in numbers], accumulated)
+        for number, amounts in zip(numbers, own, strict=True):
+            borrowed = [(numbers[k], position) for k, position in amounts.borrowed]
+            found[number] = replace(amounts, borrowed=borrowed)
+    return [found[number] for number in range(len(parts))]
+
+
+def as_amounts(
+    array: xr.DataArray, timing: Timing, attrs: Mapping, accumulated: str | bool | None
+) -> tuple[xr.DataArray, Timing]:
+    """The same for an array that is open already; ``attrs`` are those of its Dataset."""
+    hints = hints_of(array, attrs)
+    if accumulated is None and not (hints.named or (hints.possible and array.chunks is None)):
+        return array, timing
+    part = Part(repr(array.name), array, timing, hints, fills_of(array))
+    (amounts,) = _of_one_kind([part], accumulated)
+    if amounts.previous is not None:
+        dims: Any = timing.dims
+        previous = amounts.previous.reshape(timing.time.shape)
+        totals = array.variable.to_base_variable()
+        totals = xr.apply_ufunc(part.mask, totals * 1.0, dask="parallelized")
+        earlier = gather(totals, dims, previous, dims).where(xr.Variable(dims, previous >= 0), 0)
+        own = (totals - earlier).transpose(*array.dims)
+        array = array.copy(data=(own.clip(min=0) if quantity_of(array).is_rainfall else own).data)
+    if amounts.attrs is not part.array.attrs:
+        array = array.drop_attrs(deep=False).assign_attrs(amounts.attrs)
+    return array, amounts.timing
+
+
+def _of_one_kind(parts: list[Part], accumulated: str | bool | None) -> list[Amounts]:
+    first, hints = parts[0], parts[0].hints
+    unchanged = [Amounts(part.array.attrs, part.timing) for part in parts]
+    restart = None if accumulated is None else stated_restart(accumulated)
+    if accumulated is not None and restart is None:
+        return _relabelled(parts, cell_methods=STEP_TOTAL)
+    if restart is None and not hints.possible:
+        return unchanged
+    if any(part.timing.time.dtype.kind != "M" for part in parts):
+        if restart or hints.restart:
+            raise InputError(
+                f"{first.source} holds running totals, which need dates on the standard calendar; "
+                "use .convert_calendar first"
+            )
+        return unchanged
+    started, stated = first.timing.start is not None, first.timing.days is not None
+    if restart is None and not (hints.named or started):
+        return unchanged
+    stamps = np.concatenate([part.timing.periods.time for part in parts])
+    single = stamps.min() == stamps.max() and hints.statistic != "monthly mean"
+    ahead = started and (first.timing.time - first.timing.start > np.timedelta64(1, "D")).any()
+    if first.timing.months or not (single or ahead or stated or Periods(stamps).in_days):
+        return _monthly(parts, stamps, restart) or unchanged
+    if single and not (restart or hints.restart or hints.ranges):
+        return unchanged
+    summed = hints.statistic in ("sum", "mean")
+    if restart is None and (stated and summed if started else stated or summed):
+        return unchanged
+    if restart is None and hints.statistic == "daily mean":
+        if first.array.sizes.get("member", 1) == 1:
+            return _relabelled(parts, units=f"{first.array.attrs['units']}/h")
+        raise InputError(
+            f"{first.source} holds daily means of the ensemble's 3-hour amounts. State that with "
+            f"units='{first.array.attrs['units']}/3h', or download the daily sums"
+        )
+    steps = Steps(parts)
+    if hints.statistic == "hourly rate":
+        hourly = steps.spacing == HOUR and first.array.sizes.get("member", 1) == 1
+        return _differenced(steps, HOUR, method="time: mean") if hourly else unchanged
+    restart = restart or _restart(steps, hints)
+    if restart == OWN_STEP:
+        return _own_steps(steps, hints)
+    return _differenced(steps, restart)
+
+
+def _relabelled(parts: Sequence[Part], **attrs: str) -> list[Amounts]:
+    """GRIB's attributes go, so that nothing is decided twice."""
+    own = (
+        {k: v for k, v in p.array.attrs.items() if not str(k).startswith("GRIB_")} for p in parts
+    )
+    return [Amounts(kept | attrs, part.timing) for kept, part in zip(own, parts, strict=True)]
+
+
+def _monthly(parts: list[Part], stamps: np.ndarray, restart: int | None) -> list[Amounts] | None:
+    """ERA5's monthly means of accumulations are per day, although their units do not say so."""
+    first, hints = parts[0], parts[0].hints
+    units, has_leads = first.array.attrs.get("units"), first.timing.lead is not None
+    if restart or hints.restart == RUN or (has_leads and hints.from_grib):
+        raise InputError(
+            f"{first.source} holds running totals a month or more apart. Use daily or shorter "
+            f"steps, or take the differences yourself and pass accumulated='no' {_WHERE}"
+        )
+    # Means for one hour of the day are stamped at that hour.
+    whole_days = np.isin(stamps.astype("datetime64[h]").view(np.int64) % 24, (0, 6)).all()
+    on_the_first = (stamps.astype("datetime64[D]") == stamps.astype("datetime64[M]")).all()
+    of_means = hints.statistic in ("monthly mean", "as downloaded")
+    if of_means and (whole_days or not on_the_first):
+        return _relabelled(parts, units=f"{units}/day")
+    unsettled = hints.ecmwf and not (hints.statistic or "months" in first.array.coords)
+    if (
+        of_means
+        or hints.statistic == "edited"
+        or unsettled
+        or (hints.from_grib and not hints.statistic)
+    ):
+        raise InputError(
+            f"{first.source} is in {units!r}, which could be the amount of each month, or its mean "
+            "for a day (as in ERA5's monthly means) or for an hour. Say which with "
+            f"units='{units}/month', '{units}/day' or '{units}/h' in open_cube, or in the array's "
+            f"attribute 'units'. For totals of whole seasons or years, pass accumulated='no' "
+            f"{_WHERE}"
+        )
+    return None
+
+
+def _restart(steps: Steps, hints: Hints) -> int:
+    first = steps.parts[0]
+    if hints.full_buckets:
+        raise InputError(
+            f"{first.source} holds only what is left after WRF has emptied its buckets. Open it "
+            f"with xarray as ds, and add them: {hints.full_buckets}"
+        )
+    if stated := _from_ranges(steps) or (hints.restart != RUN and hints.restart):
+        return stated
+    quantity = quantity_of(first.array)
+    # ECMWF's forecasts always add up from their start, with a packing error of up to 0.1 mm.
+    forecast = hints.ecmwf and hints.from_grib and steps.longest_step >= DAY
+    coarse = hints.ecmwf and (forecast or steps.spacing >= DAY)
+    depth = millimetres_in(quantity.units)
+    noise = (0.1 if coarse and quantity.is_rainfall else 0.001) / depth if depth else 0.0
+    rain = quantity.is_rainfall
+    trial = Trial(restarts_to_try(steps, rain=rain, ecmwf=hints.ecmwf), noise, not rain)
+    found, fell = trial.verdict(steps)
+    if hints.restart == RUN or forecast:
+        if not fell or found == RUN:
+            return RUN
+        found = found if forecast else None
+    if found is None and (
+        hints.from_grib or hints.restart or (hints.ecmwf and fell and steps.spacing < DAY)
+    ):
+        raise InputError(f"It is unclear over what time {first.source} adds up. {_CHOICES}")
+    return found or OWN_STEP
+
+
+def _from_ranges(steps: Steps) -> int | None:
+    if not all(part.hints.ranges for part in steps.parts):
+        return None
+    begins, ends = HOUR * np.concatenate([part.hints.ranges for part in steps.parts]).T
+    if not begins.any():
+        return RUN if steps.started else DAY if ends.max() > 12 * HOUR else None
+    restart = int((ends - begins).max())
+    return restart if ((ends - 1) // restart * restart == begins).all() else None
+
+
+def _own_steps(steps: Steps, hints: Hints) -> list[Amounts]:
+    """Values that do not add up may still be the amounts of only a part of their steps."""
+    parts, spacing = steps.parts, steps.spacing
+    forecast = steps.longest_step > DAY
+    from_zero = forecast and (steps.stamp == steps.start).any()
+    if parts[0].timing.days or (from_zero and hints.ecmwf):
+        return _relabelled(parts, cell_methods=STEP_TOTAL)
+    if not hints.from_grib and not (hints.ecmwf and HOUR < spacing < DAY and not forecast):
+        return _relabelled(parts, cell_methods=STEP_TOTAL)
+    ensemble = parts[0].array.sizes.get("member", 1) > 1
+    whole = spacing <= HOUR or (spacing == 3 * HOUR and ensemble and hints.ecmwf)
+    whole |= forecast and (hints.ecmwf or spacing <= 6 * HOUR) and np.ptp(steps.gaps) == 0
+    if not whole:
+        raise InputError(
+            f"{parts[0].source} has a value every {spacing / HOUR:g} h, and does not say how many "
+            f"hours each one covers. {_CHOICES}"
+        )
+    return _differenced(steps, spacing, own_step=True)
+
+
+def _differenced(
+    steps: Steps, restart: int, *, own_step: bool = False, method: str = STEP_TOTAL
+) -> list[Amounts]:
+    phase = (steps.stamp[0] - steps.start[0]) % restart if own_step or restart <= HOUR else 0
+    found = differences(steps, restart, phase)
+    if not found.kept.any():
+        raise InputError(
+            f"{steps.parts[0].source} holds running totals with no earlier step to subtract; "
+            "use two or more steps of each run"
+        )
+    # ERA5 in GRIB's own layout has starts, but is no forecast.
+    reanalysis = steps.longest_step <= DAY and found.length <= HOUR
+    order = np.argsort(steps.part[found.kept], kind="stable")
+    counts = np.bincount(steps.part[found.kept], minlength=len(steps.parts))
+    each = np.split(np.flatnonzero(found.kept)[order], np.cumsum(counts)[:-1])
+    results = []
+    for number, amounts in enumerate(_relabelled(steps.parts, cell_methods=method)):
+        timing, rows = amounts.timing, each[number]
+        time = np.full(timing.time.size, "NaT", "datetime64[ns]")
+        time[steps.position[rows]] = (steps.stamp[rows] - found.length).astype("datetime64[s]")
+        timing = replace(
+            timing,
+            time=time.reshape(timing.time.shape),
+            start=None if reanalysis else timing.start,
+            days=found.length / DAY,
+        )
+        rows = rows[found.previous[rows] >= 0]
+        owner, position = (column[found.previous[rows]] for column in (steps.part, steps.position))
+        elsewhere = owner != number
+        borrowed = list(zip(owner[elsewhere].tolist(), position[elsewhere].tolist(), strict=True))
+        position[elsewhere] = time.size + np.arange(len(borrowed))
+        previous = np.full(time.size, -1)
+        previous[steps.position[rows]] = position
+        results.append(Amounts(amounts.attrs, timing, previous if rows.size else None, borrowed))
+    return results
