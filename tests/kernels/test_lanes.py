@@ -1,7 +1,7 @@
 import numba
 import numpy as np
 
-from xclimprob.kernels.compiler.lane_math import exp, log
+from xclimprob.kernels.compiler.elementary import exp, log
 from xclimprob.kernels.compiler.lanes import (
     LANES,
     any_lane,

@@ -5,6 +5,7 @@ from scipy import stats
 
 from xclimprob.forecast.scale import Scale, frozen
 from xclimprob.forecast.student import Student
+from xclimprob.kernels.compiler import elementary
 from xclimprob.kernels.compiler.jit import inline
 from xclimprob.kernels.distributions import special
 
@@ -12,10 +13,10 @@ PRECISIONS = pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 1e-6), ("f8
 
 
 @inline
-def elementary(x, out):
+def evaluate(x, out):
     for k in range(x.size):
-        out[0, k], out[1, k] = special.exp(x[k]), special.expm1(x[k])
-        out[2, k], out[3, k] = special.log(x[k]), special.log1p(abs(x[k]))
+        out[0, k], out[1, k] = elementary.exp(x[k]), elementary.expm1(x[k])
+        out[2, k], out[3, k] = elementary.log(x[k]), elementary.log1p(abs(x[k]))
         out[4, k] = special.normal_cdf(x[k])
 
 
@@ -24,7 +25,7 @@ def test_elementary_functions_match_scipy(dtype, tolerance):
     tiny = np.logspace(-25, -1, 50)
     x = np.concatenate([np.linspace(-12, 80, 999), tiny, -tiny, [0, np.inf, -np.inf, np.nan]])
     x, out = x.astype(dtype), np.empty((5, x.size), dtype)
-    elementary(x, out)
+    evaluate(x, out)
     x = x.astype(float)
     with np.errstate(all="ignore"):
         expected = [np.exp(x), np.expm1(x), np.log(x), np.log1p(abs(x)), reference.ndtr(x)]

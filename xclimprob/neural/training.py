@@ -83,8 +83,8 @@ def train(
             optimiser.zero_grad()
             pinball(learner(*arguments), target, seen, tau).backward()
             optimiser.step()
-            with torch.no_grad():
-                torch._foreach_lerp_(averaged, live, max(_AVERAGING, 2 / (step + 1)))
+            decay = 1 - max(_AVERAGING, 2 / (step + 1))
+            torch.optim.swa_utils.get_ema_multi_avg_fn(decay)(averaged, live, step)
             bar.update()
             if step % _CHECK_EVERY == 0 or step == plan.max_steps:
                 losses[step] = validate()

@@ -1,6 +1,6 @@
 """The pass over cells: it forecasts them or, for a sample, hands back their moments."""
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from xclimprob.kernels.borrowing.series import (
     predictor_space,
 )
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, PATTERN, TREND, WEIGHT
-from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.jit import Array, inline, uncounted
 from xclimprob.kernels.compiler.lanes import LANES, Lanes, load, prefetch, scratch, splat, store
 from xclimprob.kernels.seasonal.regression import Options
 
@@ -46,7 +46,8 @@ def run(
     )
 
 
-@kernel
+# Nothing is allocated from here down, and counting references would double the time.
+@uncounted
 def _run(
     inputs: Inputs,
     outputs: Outputs,
@@ -94,10 +95,6 @@ def _run(
                 else:
                     origin = load(obs.targets, min(fold, len(obs.targets) - 1), rows)
                     predict(inputs, outputs, borrowed, options, x, space, n, origin, at)
-
-
-# Nothing is allocated from here down, and counting references would double the time.
-cast(Any, _run).targetoptions["_nrt"] = False
 
 
 @inline

@@ -3,8 +3,8 @@
 import numpy as np
 
 from xclimprob.kernels.bsts.kalman import advance, gap_row, next_seen, start
+from xclimprob.kernels.compiler.elementary import log
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
-from xclimprob.kernels.compiler.lane_math import log
 from xclimprob.kernels.compiler.lanes import LANES, Lanes, load, scratch, splat, store, where
 
 # Two vectors of nodes go through each step together, which hides the division's latency.

@@ -13,6 +13,8 @@ from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import lower_builtin
 
+from xclimprob.kernels.compiler.lanes import VALUES
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -34,7 +36,7 @@ def _comparison(symbol: str) -> Callable[["Value", Any], "Value"]:
 
 
 class Value:
-    """A stand-in for one float or truth value. Comparisons with NaN are false."""
+    """A stand-in for a float or a truth value, or lanes of them. Comparisons with NaN are false."""
 
     def __init__(self, builder: ir.IRBuilder, code: ir.Value) -> None:
         self.builder, self.code = builder, code
@@ -72,6 +74,8 @@ class Value:
     def with_bits(self, operation: str, operand: int) -> "Value":
         """An integer operation (``shl``, ``lshr``, ``and_``, ``or_``) on the bit pattern."""
         integer = ir.IntType(self.pick(32, 64))
+        if isinstance(self.code.type, ir.VectorType):
+            integer = ir.VectorType(integer, self.code.type.count)
         bits = self.builder.bitcast(self.code, integer)
         changed = getattr(self.builder, operation)(bits, ir.Constant(integer, operand))
         return Value(self.builder, self.builder.bitcast(changed, self.code.type))
@@ -108,17 +112,21 @@ def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def formula(function: _Function) -> _Function:
-    """Make a function of Values callable on numbers inside kernels, and in other formulas."""
+    """Make a function of Values callable on numbers inside kernels, and in other formulas.
+
+    One of a single argument also takes lanes, unless it uses ``abs`` or ``sqrt``.
+    """
 
     class _Typing(AbstractTemplate):
         key = function
 
         def generic(self, args: tuple[Any, ...], kws: dict[str, Any]) -> Any:
-            precision = types.float32 if args[0] == types.float32 else types.float64
+            precision = args[0] if args[0] in (types.float32, VALUES) else types.float64
             return signature(precision, *(precision for _ in args))
 
     infer_global(function, types.Function(_Typing))
 
+    @lower_builtin(function, VALUES)
     @lower_builtin(function, types.VarArg(types.Float))
     def _lower(context: Any, builder: ir.IRBuilder, called: Any, args: Sequence[Any]) -> Any:
         return function(*(Value(builder, code) for code in args)).code

@@ -1,4 +1,8 @@
-"""The one way that kernels are compiled."""
+"""The one way that kernels are compiled, and the only user of numba's private parts.
+
+Two of those are used: its cache classes, and the option that stops it counting references. Where
+either is missing, kernels are compiled in the public way, and give the same values.
+"""
 
 import contextlib
 import functools
@@ -11,7 +15,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy.typing as npt
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 Array = npt.NDArray[Any]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -25,35 +28,40 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-class _Files(IndexDataCacheFile):
-    """Two workers that save at once can take the same file, so each file says whose it is."""
+@functools.cache
+def _cache_class() -> Any:
+    from numba.core.caching import FunctionCache, IndexDataCacheFile
 
-    def load(self, key: Any) -> Any:
-        stored = super().load(key)
-        return stored[1] if stored and stored[0] == key else None
+    class Files(IndexDataCacheFile):
+        """Two workers that save at once can take the same file, so each file says whose it is."""
 
-    def save(self, key: Any, data: Any) -> None:
-        # A full home folder only costs compiling again.
-        with contextlib.suppress(OSError):
-            super().save(key, (key, data))
+        def load(self, key: Any) -> Any:
+            stored = super().load(key)
+            return stored[1] if stored and stored[0] == key else None
 
-    def _load_index(self) -> Any:
-        try:
-            return super()._load_index()
-        except (ImportError, AttributeError):
-            return {}  # It was left by another version, and names types that have since moved.
+        def save(self, key: Any, data: Any) -> None:
+            # A full home folder only costs compiling again.
+            with contextlib.suppress(OSError):
+                super().save(key, (key, data))
 
+        def _load_index(self) -> Any:
+            try:
+                return super()._load_index()
+            except (ImportError, AttributeError):
+                return {}  # It was left by another version, and names types that have since moved.
 
-class _Cache(FunctionCache):
-    """Numba notices only changes to a kernel's own file, and would run stale helpers."""
+    class Cache(FunctionCache):
+        """Numba notices only changes to a kernel's own file, and would run stale helpers."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _Files(self._cache_path, self._impl.filename_base, stamp)
+        def __init__(self, function: Callable[..., Any]) -> None:
+            super().__init__(function)
+            self.module, stamp = function.__module__, self._impl.locator.get_source_stamp()
+            self._cache_file = Files(self._cache_path, self._impl.filename_base, stamp)
 
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        return (*super()._index_key(signature, codegen), _sources_digest(self._py_func.__module__))
+        def _index_key(self, *arguments: Any) -> tuple[Any, ...]:
+            return super()._index_key(*arguments), _sources_digest(self.module)
+
+    return Cache
 
 
 @functools.cache
@@ -69,13 +77,27 @@ def _sources_digest(module: str) -> str:
     return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()
 
 
-def kernel(function: _Function) -> _Function:
+def kernel(function: _Function, **options: Any) -> _Function:
     """Compile on first call, cache on disk and release the GIL."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     # With no folder to write to, each process compiles for itself.
     with contextlib.suppress(RuntimeError):
-        compiled._cache = _Cache(function)
+        try:
+            compiled._cache, _ = _cache_class()(function), compiled._cache  # unless it is renamed
+        except (ImportError, AttributeError, TypeError):
+            compiled = numba.njit(cache=True, **_OPTIONS, **options)(function)
     return cast(_Function, compiled)
+
+
+def uncounted(function: _Function) -> _Function:
+    """A `kernel` that allocates nothing, and so is spared counting references to its arrays."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+
+        options = {"_nrt": False} if hasattr(CPUTargetOptions, "_nrt") else {}
+    except ImportError:
+        options = {}
+    return kernel(function, **options)
 
 
 def inline(function: _Function) -> _Function:

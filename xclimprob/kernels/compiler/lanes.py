@@ -27,7 +27,6 @@ intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 _INDEX = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
-_BITS = ir.VectorType(ir.IntType(64), LANES)
 _FLAGS = ir.VectorType(ir.IntType(1), LANES)
 
 
@@ -35,7 +34,7 @@ class _VectorType(types.Type):
     """Either the float64 lanes or the mask that comparing them gives."""
 
 
-_VALUES, _MASK = _VectorType("Lanes"), _VectorType("LaneMask")
+VALUES, _MASK = _VectorType("Lanes"), _VectorType("LaneMask")
 
 
 @register_model(_VectorType)
@@ -91,14 +90,14 @@ def _llvm_function(name: str) -> Callable[..., Any]:
 
 for _name, _code in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     for _function in (getattr(operator, _name), getattr(operator, f"i{_name}")):
-        _define_operator(_function, 2, _VALUES, _instruction(_code, flags=("contract",)))
+        _define_operator(_function, 2, VALUES, _instruction(_code, flags=("contract",)))
 for _name, _code in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define_operator(getattr(operator, _name), 2, _MASK, _instruction("fcmp_ordered", _code))
 _define_operator(operator.and_, 2, _MASK, _instruction("and_"))
 _define_operator(operator.or_, 2, _MASK, _instruction("or_"))
 _define_operator(operator.invert, 1, _MASK, _instruction("not_"))
-_define_operator(operator.neg, 1, _VALUES, _instruction("fneg"))
-_define_operator(abs, 1, _VALUES, _llvm_function("fabs"))
+_define_operator(operator.neg, 1, VALUES, _instruction("fneg"))
+_define_operator(abs, 1, VALUES, _llvm_function("fabs"))
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, kinds: Any, index: Any) -> Any:
@@ -131,7 +130,7 @@ def load(typing: Any, array: Any, *index: Any) -> Any:
             return stored
         return (builder.fpext if array.dtype == types.float32 else builder.sitofp)(stored, _FLOATS)
 
-    return _VALUES(array, types.StarArgTuple.from_types(index)), lower
+    return VALUES(array, types.StarArgTuple.from_types(index)), lower
 
 
 @intrinsic
@@ -168,17 +167,17 @@ def prefetch(typing: Any, array: Any, *index: Any) -> Any:
 @intrinsic
 def splat(typing: Any, value: Any) -> Any:
     """A number in every lane."""
-    return _VALUES(value), _lowering(lambda builder, lanes: lanes)
+    return VALUES(value), _lowering(lambda builder, lanes: lanes)
 
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    return _VALUES(mask, chosen, otherwise), _lowering(_instruction("select"))
+    return VALUES(mask, chosen, otherwise), _lowering(_instruction("select"))
 
 
 @intrinsic
 def sqrt(typing: Any, value: Any) -> Any:
-    return _VALUES(value), _lowering(_llvm_function("sqrt"))
+    return VALUES(value), _lowering(_llvm_function("sqrt"))
 
 
 @intrinsic
@@ -203,24 +202,7 @@ def lookup(typing: Any, table: Any, position: Any) -> Any:
             result = builder.insert_element(result, entry, lane)
         return result
 
-    return _VALUES(table, position), lower
-
-
-@intrinsic
-def from_bits(typing: Any, value: Any) -> Any:
-    """The floats whose bit patterns are the whole numbers in ``value``."""
-    return _VALUES(value), _lowering(lambda b, lanes: b.bitcast(b.fptosi(lanes, _BITS), _FLOATS))
-
-
-@intrinsic
-def to_bits(typing: Any, value: Any) -> Any:
-    """The floats' bit patterns as numbers, rounded to 53 bits."""
-    return _VALUES(value), _lowering(lambda b, lanes: b.sitofp(b.bitcast(lanes, _BITS), _FLOATS))
-
-
-@intrinsic
-def rint(typing: Any, value: Any) -> Any:
-    return _VALUES(value), _lowering(_llvm_function("rint"))
+    return VALUES(table, position), lower
 
 
 @inline

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.elementary import exp, log1p
 from xclimprob.kernels.compiler.formulas import Value, at_least, at_most, formula, polynomial, where
 from xclimprob.kernels.compiler.jit import Array, kernel
 from xclimprob.kernels.distributions import student
 from xclimprob.kernels.distributions.crps_ensemble import ensemble_crps, weighted_ensemble_crps
 from xclimprob.kernels.distributions.crps_quadrature import integrated_crps
-from xclimprob.kernels.distributions.special import exp, log1p, normal_cdf, normal_tail
+from xclimprob.kernels.distributions.special import normal_cdf, normal_tail
 
 __all__ = [
     "ensemble_crps",

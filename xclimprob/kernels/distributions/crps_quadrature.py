@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.elementary import exp, log
 from xclimprob.kernels.compiler.formulas import formula, where
 from xclimprob.kernels.compiler.jit import Array, kernel
 from xclimprob.kernels.distributions import powers, student
-from xclimprob.kernels.distributions.special import exp, log
 
 _NODES = {4: 10, 8: 14}
 _WIDEST_PANEL, _MOST_PANELS = 2.6, 48

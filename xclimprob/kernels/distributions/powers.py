@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from xclimprob.kernels.compiler.elementary import exp, log
 from xclimprob.kernels.compiler.formulas import at_least, at_most, formula, where
 from xclimprob.kernels.compiler.jit import Array, kernel
-from xclimprob.kernels.distributions.special import exp, log
 
 
 @formula

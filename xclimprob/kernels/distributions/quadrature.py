@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
+from xclimprob.kernels.compiler.elementary import exp
 from xclimprob.kernels.compiler.formulas import formula, where
 from xclimprob.kernels.compiler.jit import Array, kernel
-from xclimprob.kernels.distributions.special import exp, normal_cdf
+from xclimprob.kernels.distributions.special import normal_cdf
 
 
 @formula

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.elementary import exp, expm1, log1p
 from xclimprob.kernels.compiler.formulas import Value, at_most, formula, polynomial, where
 from xclimprob.kernels.compiler.jit import Array, kernel
-from xclimprob.kernels.distributions.special import exp, expm1, log1p, normal_tail
+from xclimprob.kernels.distributions.special import normal_tail
 
 # By item size: below this many degrees of freedom, the series alone is not enough.
 _FEW_SINGLE, _FEW_DOUBLE = 8, 24

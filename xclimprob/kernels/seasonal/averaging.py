@@ -1,7 +1,7 @@
 """Bayesian averaging of several regressions for the same fold."""
 
+from xclimprob.kernels.compiler.elementary import exp, log
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
-from xclimprob.kernels.compiler.lane_math import exp, log
 from xclimprob.kernels.compiler.lanes import (
     Lanes,
     at_least,

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.elementary import exp
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
-from xclimprob.kernels.compiler.lane_math import exp
 from xclimprob.kernels.compiler.lanes import (
     LANES,
     Lanes,

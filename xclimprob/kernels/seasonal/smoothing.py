@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.compiler.elementary import log
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
-from xclimprob.kernels.compiler.lane_math import log
 from xclimprob.kernels.compiler.lanes import LANES, Lanes, at_least, load, splat, sqrt, store, where
 from xclimprob.kernels.folds import FEWEST_YEARS, Plan, spread_sum
 from xclimprob.kernels.rainfall import censoring
