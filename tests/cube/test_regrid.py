@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from tests.cube.samples import grid, stations
 from tests.support import no_compute
 from xclimprob import InputError
-from xclimprob.cube.space import regrid as regridding
 
 METHODS = ["bilinear", "nearest", "conservative"]
 GLOBE = grid(np.arange(-87.5, 90, 5), np.arange(0, 360, 5), time=[2000, 2001])
@@ -63,7 +62,7 @@ def test_the_same_grid_is_not_copied():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_chunks_and_dimension_order_change_nothing(method, monkeypatch):
-    monkeypatch.setattr(regridding, "TASK_BYTES", 2000)
+    monkeypatch.setattr("xclimprob.engine.limits.SMALL_CHUNK", 2000)
     holed = GLOBE.where(GLOBE < 1)
     targets = [grid(np.arange(30, -30, -3.3), np.arange(-40, 40, 3.3))]
     targets += [stations([50, -80, 3, -79], [1, 359, 100, 30])] * (method != "conservative")

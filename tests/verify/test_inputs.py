@@ -168,8 +168,8 @@ def test_members_moved_to_a_finer_grid_in_bands_score_the_same(monkeypatch):
     stations = fine.stack(station=["lat", "lon"]).reset_index("station")
     records = fine, fine.transpose("lon", ...), fine.chunk(lon=1), stations
     expected = [ENSEMBLE.prob.skill(obs, dim="time", scores=["rpss", "crps"]) for obs in records]
-    monkeypatch.setattr("xclimprob.verify.inputs.pairing._MOST_REGRIDDED_BYTES", 0)
-    monkeypatch.setattr("xclimprob.verify.blocks._MOST_BYTES", 10_000)
+    monkeypatch.setattr("xclimprob.engine.limits.BATCH", 1)
+    monkeypatch.setattr("xclimprob.engine.limits.CHUNK", 5_000)
     for obs, whole in zip(records, expected, strict=True):
         ours = ENSEMBLE.prob.skill(obs, dim="time", scores=["rpss", "crps"])
         assert bool(ours.chunks) == bool(obs.chunks)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 import xclimprob as xcp
 from tests.support import no_compute
 from tests.verify.samples import gaussian, hindcasts, probabilities
-from xclimprob.verify import blocks, results
+from xclimprob.engine import limits
+from xclimprob.verify import results
 from xclimprob.verify.scores import cases as fields
 
 MODELS, RAIN = xcp.tutorial.seasonal("rainfall", models=2, members=5, years=16, shape=(5, 4))
@@ -67,7 +68,7 @@ def test_blocks_tiles_and_threads_change_nothing(subjects, monkeypatch, dim):
     monkeypatch.setattr(results, "_WHOLE_CASES", 0)
     expected = everything(forecast, None, dim)
     monkeypatch.setenv("XCLIMPROB_THREADS", "2")
-    monkeypatch.setattr(blocks, "_MOST_BYTES", 40_000)
+    monkeypatch.setattr(limits, "CHUNK", 20_000)
     monkeypatch.setattr(fields, "_TILE_CASES", 60)
     xr.testing.assert_allclose(everything(forecast, None, dim), expected, atol=1e-9)
 

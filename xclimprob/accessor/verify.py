@@ -101,7 +101,7 @@ class VerifyMethods(AccessorBase):
             ``reliability`` with ``forecast_probability``, ``forecast_frequency`` and the 90 %
             consistency band from ``reliability_lower`` to ``reliability_upper``.
         """
-        from xclimprob.verify.calibration import calibration
+        from xclimprob.verify.skill import calibration
 
         return calibration(self._obj, obs, dim=dim, levels=levels, scores=scores, **options)
 

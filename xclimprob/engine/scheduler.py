@@ -1,23 +1,40 @@
 """Computing on whichever dask scheduler is active, and the settings that go with a job."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from xclimprob.engine.threads import thread_count, thread_pool
 
 
 def compute(*lazy: Any) -> tuple[Any, ...]:
-    """As ``dask.compute``, but on our own threads if the user has chosen nothing else.
-
-    dask's default pool hangs in a forked process.
-    """
+    """As ``dask.compute``, but on `own_threads` if the user has chosen nothing else."""
     import dask
     import dask.threaded
 
     if dask.base.get_scheduler() not in (None, dask.threaded.get) or dask.config.get("pool", None):
         return dask.compute(*lazy)
+    with own_threads() as options:
+        return dask.compute(*lazy, **options)
+
+
+@contextmanager
+def own_threads() -> Iterator[dict[str, Any]]:
+    """Options for ``compute`` that keep it in this process. No task outlives the ``with`` block.
+
+    dask's own lasting pool would hang in a forked process.
+    """
+    import dask
+
     with thread_pool(dask.config.get("num_workers", None) or thread_count()) as pool:
-        return dask.compute(*lazy, scheduler="threads", pool=pool)
+        yield {"scheduler": "threads", "pool": pool}
+
+
+def in_this_thread() -> AbstractContextManager[Any]:
+    """A ``with`` block within which whatever xarray computes stays in the calling thread."""
+    import dask
+
+    return dask.config.set(scheduler="synchronous")
 
 
 def on_workers() -> bool:

@@ -165,7 +165,7 @@ def _calibration(
     if isinstance(obj, xr.DataArray) and [obj.name] == names:
         return obj.to_dataset().compute()
     if not (isinstance(obj, xr.Dataset) and names[0] in obj):
-        from xclimprob.verify.calibration import calibration
+        from xclimprob.verify.skill import calibration
 
         obj = calibration(obj, obs, scores=names, bins=bins)
     if missing := [name for name in names if name not in obj]:

@@ -8,12 +8,12 @@ import xarray as xr
 
 from xclimprob.forecast.categories import category_names
 from xclimprob.forecast.dataset import describe
-from xclimprob.verify.blocks import score_blocks
 from xclimprob.verify.inputs.arguments import Setup
 from xclimprob.verify.inputs.choosing import category_count
 from xclimprob.verify.request import CURVE_STEPS, PIT_BINS, Request
 from xclimprob.verify.resampling import STATISTICS
-from xclimprob.verify.sums import SCORES
+from xclimprob.verify.runner import score_blocks
+from xclimprob.verify.scores.sums import SCORES
 
 # Up to this many cases behind each value, all are in hand at once and can be sorted.
 _WHOLE_CASES = 20_000

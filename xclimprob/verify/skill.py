@@ -1,13 +1,18 @@
-"""Scores of skill."""
+"""Scores of skill, and whether stated probabilities come true as often as they say."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 import xarray as xr
 
-from xclimprob.verify.inputs.arguments import set_up
+from xclimprob.errors import InputError
+from xclimprob.verify.inputs.arguments import fractions, set_up
 from xclimprob.verify.inputs.choosing import choose
 from xclimprob.verify.inputs.options import Dims, Names, Options, Subject
+from xclimprob.verify.inputs.subjects import is_deterministic
+from xclimprob.verify.request import NOMINAL
 from xclimprob.verify.results import evaluate
+from xclimprob.verify.scores.calibration import CALIBRATION
 from xclimprob.verify.scores.skill import SKILL
 
 
@@ -23,3 +28,23 @@ def skill(
     """See ``.prob.skill``."""
     setup = set_up(obj, obs, dim, options, others={"reference": reference})
     return evaluate(setup, choose(scores, SKILL, setup))
+
+
+def calibration(
+    obj: Subject,
+    obs: Subject | None = None,
+    *,
+    dim: Dims = None,
+    levels: Sequence[float] | float = NOMINAL,
+    scores: Names = None,
+    **options: Unpack[Options],
+) -> xr.Dataset:
+    """See ``.prob.calibration``."""
+    nominal = fractions(levels, "levels", "(0.5, 0.9)")
+    setup = set_up(obj, obs, dim, options, pool_models=True)
+    if is_deterministic(setup.parts["forecast"]):
+        raise InputError(
+            "A single value states no probabilities to check; use .prob.skill(obs), or make a "
+            "forecast of it first with .prob.regress_downscale(obs)"
+        )
+    return evaluate(setup, choose(scores, CALIBRATION, setup), nominal=nominal)

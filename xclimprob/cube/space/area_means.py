@@ -86,7 +86,7 @@ def _chunk_means(data: Any, region: Any, y: Any, x: Any, weights: Any, count: in
     if isinstance(sums, np.ndarray):
         return _ratios(sums)
     halved = (*sums.chunks[:-1], (count,))
-    return sums.map_blocks(_ratios, chunks=halved, meta=sums._meta)
+    return sums.map_blocks(_ratios, chunks=halved, meta=np.empty((0,) * sums.ndim, sums.dtype))
 
 
 def _ratios(sums: np.ndarray) -> np.ndarray:

@@ -19,7 +19,8 @@ from xclimprob.cube.space.places import (
 )
 from xclimprob.cube.space.stencils import Taps
 from xclimprob.cube.time.targets import gather
-from xclimprob.engine.whole_fields import TASK_BYTES, map_fields
+from xclimprob.engine import limits
+from xclimprob.engine.whole_fields import map_fields
 from xclimprob.errors import InputError
 
 _METHODS = {
@@ -165,7 +166,8 @@ def _to_grid(data: Any, rows: Taps, columns: Taps) -> Any:
         used = rows.cropped()[0]
         row_cells = max(width, data.shape[-1] * (used.stop - used.start) // height)
         row_bytes = math.prod(data.shape[:-2]) * row_cells * max(data.dtype.itemsize, 4)
-        step = math.ceil(height / math.ceil(height / max(1, TASK_BYTES // max(row_bytes, 1))))
+        most = max(1, limits.SMALL_CHUNK // max(row_bytes, 1))
+        step = math.ceil(height / math.ceil(height / most))
     bands = []
     for start in range(0, height, step):
         band, part = rows[start : start + step], data

@@ -1,5 +1,6 @@
 """Laying values out along target time and lead."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,9 @@ import xarray as xr
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.starts import note_runs
 from xclimprob.cube.time.timing import ON_AXIS, Timing
+from xclimprob.engine import limits
+from xclimprob.engine.chunks import halved_to_fit
+from xclimprob.engine.graph import for_blocks
 from xclimprob.errors import InputError
 
 
@@ -124,34 +128,17 @@ def gather(
     """Pick flat positions along ``old`` into the dimensions ``new``, with NaN for -1."""
     axis = min(variable.get_axis_num(old))
     others = [dim for dim in variable.dims if dim not in old]
-    data = variable.transpose(*others[:axis], *old, *others[axis:]).data
+    variable = variable.transpose(*others[:axis], *old, *others[axis:])
     source = source.reshape(source.shape[: len(new)])
-    dtype = np.result_type(data.dtype, np.float32) if (source < 0).any() else data.dtype
-    job: dict[str, Any] = {"axis": axis, "count": len(old), "source": source, "kind": dtype}
-    dims = (*others[:axis], *new, *others[axis:])
+    dtype = np.result_type(variable.dtype, np.float32) if (source < 0).any() else variable.dtype
+    job, dims = (axis, len(old), source, dtype), (*others[:axis], *new, *others[axis:])
     if variable.chunks is None:
-        return xr.Variable(dims, _gather_block(data, **job))
-    import dask.array as da
-
-    temporal = range(axis, axis + len(old))
-    growth = max(1, source.size // np.prod(data.shape[axis : axis + len(old)]))
-    data = data.rechunk(
-        {a: -1 if a in temporal else "auto" for a in range(data.ndim)},
-        block_size_limit=64 * 2**20 // growth,
-    )
-    index = [f"old{a}" if a in temporal else f"kept{a}" for a in range(data.ndim)]
-    out = [*index[:axis], *new, *index[axis + len(old) :]]
-    gathered = da.blockwise(
-        _gather_block,
-        out,
-        data,
-        index,
-        new_axes=dict(zip(new, source.shape, strict=True)),
-        concatenate=True,
-        meta=np.empty((0,) * len(out), dtype),
-        **job,
-    )
-    return xr.Variable(dims, gathered)
+        return xr.Variable(dims, _gather_block(variable.data, *job))
+    steps = max(source.size, math.prod(variable.sizes[dim] for dim in old))
+    own = {dim: variable.chunksizes[dim] for dim in others}
+    chunks = halved_to_fit(own, steps * dtype.itemsize, limits.LARGE_CHUNK)
+    gathered = for_blocks(_gather_block, [variable], chunks, *job)
+    return xr.Variable(dims, gathered.array(dims, dict(zip(new, source.shape, strict=True)), dtype))
 
 
 def _gather_block(

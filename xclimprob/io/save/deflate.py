@@ -1,45 +1,53 @@
-"""Filling a NetCDF-4 file's compressed variables, on every core.
+"""Writing a NetCDF-4 file whose large variables are compressed on every core.
 
 The NetCDF library runs zlib on one thread. ISA-L makes the same kind of stream over ten times as
-fast, and HDF5 takes such chunks ready made, so the file is an ordinary one.
+fast, and HDF5 takes such chunks ready made, so the file is an ordinary one. Laying the file out
+takes ``Dataset.dump_to_store``, which xarray does not promise to keep.
 """
 
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+import contextlib
+import unicodedata
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+import xarray as xr
 from isal import isal_zlib
-from xarray.backends.locks import HDF5_LOCK
 
-from xclimprob.engine.threads import thread_count
+from xclimprob.engine.graph import for_blocks
+from xclimprob.engine.scheduler import in_this_thread, own_threads
+from xclimprob.engine.threads import map_threads
 
 
-def fill_compressed(path: Path, arrays: Mapping[str, Any]) -> None:
-    """Write NumPy or dask arrays into variables that were declared with shuffle and deflate."""
-    file = h5py.File(path, "r+")
-    try:
-        for name, array in arrays.items():
-            target = _Chunks(file[name])
-            if isinstance(array, np.ndarray):
-                target.store(array)
+def write_compressed(
+    dataset: xr.Dataset, path: Path, encoding: Mapping[Any, Any], large: Sequence[Hashable]
+) -> None:
+    """As ``to_netcdf``. The ``large`` variables have shuffle and deflate in their encoding."""
+    outline = dataset.copy()
+    with in_this_thread():
+        for name, variable in outline.variables.items():
+            if name in large:
+                # xarray declares a lazy variable, and leaves its values for later.
+                blank = for_blocks(np.zeros, [], {}, variable.shape, variable.dtype)
+                variable.data = blank.array(variable.dims, variable.sizes, variable.dtype)
             else:
-                array.rechunk(target.shape, method="tasks").store(
-                    target, lock=False, scheduler="threads", num_workers=thread_count()
-                )
-    finally:
-        # After an error, dask's other threads may still be writing.
-        with HDF5_LOCK:
-            file.close()
+                variable.load()
+        with contextlib.closing(xr.backends.NetCDF4DataStore.open(path, "w")) as store:
+            outline.dump_to_store(store, encoding=encoding)
+    with h5py.File(path, "r+") as file:
+        for name in large:
+            target = _Target(file[unicodedata.normalize("NFC", str(name))], store.lock)
+            target.fill(dataset.variables[name].data)
 
 
-class _Chunks:
+class _Target:
     """An HDF5 dataset that is assigned to a whole chunk at a time."""
 
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self.dataset, self.shape, self.dtype = dataset, dataset.chunks, dataset.dtype
+    def __init__(self, dataset: h5py.Dataset, lock: Any) -> None:
+        self.dataset, self.lock = dataset, lock
+        self.shape, self.dtype = dataset.chunks, dataset.dtype
 
     def __setitem__(self, where: tuple[slice, ...], block: np.ndarray) -> None:
         if block.shape != self.shape:
@@ -49,13 +57,12 @@ class _Chunks:
         corner = [part.start for part in where]
         packed = isal_zlib.compress(shuffled, 1)
         # Some versions of h5py let several threads into this call, which corrupts the file.
-        with HDF5_LOCK:
+        with self.lock:
             self.dataset.id.write_direct_chunk(corner, packed)
 
-    def store(self, array: np.ndarray) -> None:
-        def put(where: tuple[slice, ...]) -> None:
-            self[where] = array[where]
-
-        chunks = list(self.dataset.iter_chunks())
-        with ThreadPoolExecutor(thread_count()) as pool:
-            list(pool.map(put, chunks))
+    def fill(self, array: Any) -> None:
+        if isinstance(array, np.ndarray):
+            map_threads(lambda at: self.__setitem__(at, array[at]), self.dataset.iter_chunks())
+        else:
+            with own_threads() as options:
+                array.rechunk(self.shape, method="tasks").store(self, lock=False, **options)

@@ -11,6 +11,7 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.periods import months_of
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe, is_forecast
@@ -23,8 +24,6 @@ from xclimprob.plot.report.verification import Verified, add_summary, add_verifi
 from xclimprob.plot.terciles import are_terciles, as_probabilities
 from xclimprob.verify.inputs.subjects import main_of
 
-# A forecast up to this size is computed once, rather than again for every figure.
-_KEPT_BYTES = 2 * 2**30
 _NOT_EXTRA = {"time", "model", "lead", "member", "component", "quantile", "category"}
 
 
@@ -107,7 +106,8 @@ def _issued(given: xr.DataArray, obs: xr.DataArray) -> xr.Dataset:
 
 
 def _kept(forecast: xr.Dataset) -> xr.Dataset:
-    return forecast.compute() if forecast.nbytes <= _KEPT_BYTES else forecast
+    """Computed once if it fits, rather than again for every figure."""
+    return forecast.compute() if forecast.nbytes <= limits.LOADED else forecast
 
 
 def _by_lead(forecast: xr.Dataset) -> list[xr.Dataset]:

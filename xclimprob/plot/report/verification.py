@@ -14,10 +14,9 @@ from xclimprob.plot.maps import can_map
 from xclimprob.plot.report.outlook import Outlook, headline
 from xclimprob.plot.report.page import WIDE, Page
 from xclimprob.plot.scores import plot_skill
-from xclimprob.verify.calibration import calibration
 from xclimprob.verify.resampling import FEWEST_DRAWS
 from xclimprob.verify.significance import significance
-from xclimprob.verify.skill import skill
+from xclimprob.verify.skill import calibration, skill
 from xclimprob.verify.trend import trend_only
 
 _TESTED = ["rpss", "groc"]

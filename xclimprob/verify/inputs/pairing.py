@@ -14,14 +14,13 @@ from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.matching import match_observations, observed_record
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.labels import as_threshold
 from xclimprob.verify.inputs.regridded import regrid_as_read
 from xclimprob.verify.inputs.subjects import DISTRIBUTION, WITHIN, is_raw, main_of
 
-# Beyond this, members are moved to a finer grid block by block as they are scored.
-_MOST_REGRIDDED_BYTES = 4 * 2**20
 _CLIMATE = (
     *("training_observed", "climatology_mu", "climatology_sigma", "climatology_dof"),
     *("power", "lower_bound", "upper_bound"),
@@ -151,12 +150,13 @@ def _moved(subject: xr.Dataset, target: xr.DataArray, method: str) -> xr.Dataset
 
 
 def _grows(array: xr.DataArray, target: xr.DataArray) -> bool:
+    """Whether members are better moved to a finer grid block by block, as they are scored."""
     source, wanted = place_of(array), place_of(target)
     if array.chunks or source.kind != "grid" or len(source.dims) != 2 or wanted.kind == "region":
         return False
     cells = math.prod(target.sizes[dim] for dim in wanted.dims)
     growth = cells / math.prod(array.sizes[dim] for dim in source.dims)
-    return growth > 1 and growth * array.nbytes > _MOST_REGRIDDED_BYTES
+    return growth > 1 and growth * array.nbytes > limits.BATCH
 
 
 def _in_units(array: xr.DataArray, units: str) -> tuple[xr.DataArray, str]:

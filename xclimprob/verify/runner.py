@@ -3,23 +3,21 @@
 import functools
 import itertools
 import math
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xclimprob.engine.chunks import Chunks
+from xclimprob.engine import limits
+from xclimprob.engine.chunks import Chunks, selections
+from xclimprob.engine.graph import for_blocks, is_lazy
 from xclimprob.engine.threads import in_turn, thread_count
-from xclimprob.verify.graph import build_graph
 from xclimprob.verify.inputs.subjects import main_of
 from xclimprob.verify.request import Request
-from xclimprob.verify.sums import SCORES, Parts, Results, add_sums, block_sums, finish
+from xclimprob.verify.scores.sums import SCORES, Parts, Results, add_sums, block_sums, finish
 
-Selection = dict[Hashable, slice]
-_LEAST_BYTES, _MOST_BYTES = 4 * 2**20, 96 * 2**20
-# What a thread needs besides its block: its tile, and its sums.
-_THREAD_BYTES = 12 * 2**20
 # Values per case that fitting a climatology and its category edges takes.
 _EDGE_VALUES = 8
 
@@ -31,16 +29,17 @@ def score_blocks(
     places: Sequence[Hashable],
 ) -> dict[str, Any]:
     """Each score as an array shaped ``(*shapes[name], *kept)``, lazy if any part is."""
-    variables = _variables(parts)
+    variables, most = _variables(parts), 2 * limits.CHUNK
     if any(variable.chunks is not None for variable in variables):
-        return build_graph(parts, request, shapes, _chunks(parts, request, places, _MOST_BYTES))
+        return _lazily(parts, request, shapes, _chunks(parts, request, places, most))
     # All threads together take less memory than the input. What is read on demand counts little.
-    room = sum(v.nbytes if v._in_memory else v.nbytes / 16 for v in variables)
-    threads = int(np.clip(room // (_THREAD_BYTES + _LEAST_BYTES), 1, thread_count()))
-    budget = min(max(room / 3 / threads, _LEAST_BYTES), _MOST_BYTES)
+    room = sum(v.nbytes if _is_loaded(v) else v.nbytes / 16 for v in variables)
+    # A thread needs its block, and three times the smallest one for its tile and its sums.
+    threads = int(np.clip(room // (4 * limits.BATCH), 1, thread_count()))
+    budget = min(max(room / 3 / threads, limits.BATCH), most)
     chunks = _chunks(parts, request, places, budget, threads)
-    pooled = list(_selections(chunks, request.reduced))
-    groups = list(_selections(chunks, request.kept))
+    pooled = list(selections({dim: chunks[dim] for dim in request.reduced}))
+    groups = list(selections({dim: chunks[dim] for dim in request.kept}))
     shares = [pooled[start::threads] for start in range(min(threads, len(pooled)))]
     jobs = [[group | cells for cells in share] for group in groups for share in shares]
     if len(jobs) == 1:
@@ -58,19 +57,55 @@ def score_blocks(
     return results
 
 
-def _summed(parts: Parts, request: Request, selections: Sequence[Selection]) -> Results:
+def _summed(parts: Parts, request: Request, blocks: Sequence[dict[Hashable, slice]]) -> Results:
     totals: Results = {}
-    for at in selections:
+    for at in blocks:
         block = {name: part.isel(at, missing_dims="ignore").load() for name, part in parts.items()}
         block_sums(block, request, totals)
         del block  # so that the next can have its memory
     return totals
 
 
-def _selections(chunks: Chunks, dims: Sequence[Hashable]) -> Iterator[Selection]:
-    stops = [itertools.accumulate(chunks[dim], initial=0) for dim in dims]
-    for spans in itertools.product(*map(itertools.pairwise, stops)):
-        yield {dim: slice(*span) for dim, span in zip(dims, spans, strict=True)}
+def _lazily(
+    parts: Parts, request: Request, shapes: Mapping[str, tuple[int, ...]], chunks: Chunks
+) -> dict[str, Any]:
+    slots, variables, fixed = [], [], {}
+    for owner, part in parts.items():
+        own = part.variables
+        cut = [n for n in sorted(own, key=str) if is_lazy(own[n]) or chunks.keys() & own[n].dims]
+        fixed[owner] = part.drop_vars(cut)
+        slots += [(owner, name, name in part.coords, own[name].dims) for name in cut]
+        variables += [own[name] for name in cut]
+    sums = for_blocks(_Task(request, tuple(slots), fixed), variables, chunks, name="score")
+    scores, results = sums.merged(request.reduced, add_sums).then(finish, request), {}
+    for name, shape in shapes.items():
+        axes = {f"score {axis}": size for axis, size in enumerate(shape)}
+        results[name] = scores.array((*axes, *request.kept), axes, float, key=name)
+    return results
+
+
+@dataclass(frozen=True)
+class _Task:
+    """Puts the parts together again from blocks of their variables, and sums them."""
+
+    request: Request
+    slots: tuple[tuple[str, Hashable, bool, tuple[Hashable, ...]], ...]
+    fixed: dict[str, xr.Dataset]
+
+    def __call__(self, *blocks: Any) -> Results:
+        parts = {}
+        for part, fixed in self.fixed.items():
+            found: tuple[dict, dict] = ({}, {})
+            for (owner, name, is_coord, dims), block in zip(self.slots, blocks, strict=True):
+                if owner == part:
+                    found[is_coord][name] = (dims, np.asarray(block))
+            parts[part] = fixed.assign_coords(found[True]).assign(found[False])
+        return block_sums(parts, self.request, {})
+
+
+def _is_loaded(variable: xr.Variable) -> bool:
+    """xarray has no public way to tell. A wrong answer only changes the size of the blocks."""
+    return getattr(variable, "_in_memory", True)
 
 
 def _variables(parts: Parts) -> list[xr.Variable]:
@@ -91,7 +126,7 @@ def _chunks(
         own = variable.chunksizes
         chunks |= {dim: own[dim] for dim in free if dim in own}
         # A block also holds what it reads on demand, and the chunks that it has to join.
-        if any(len(own[d]) > 1 for d in own if d not in free) or not (own or variable._in_memory):
+        if any(len(own[d]) > 1 for d in own if d not in free) or not (own or _is_loaded(variable)):
             needed += variable.nbytes
     block_cells = cells * min(budget / needed, 1 / fewest)
     # Cutting places first spares working out the same observations again for each model.
