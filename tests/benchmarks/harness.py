@@ -8,7 +8,6 @@ import tracemalloc
 import dask
 from threadpoolctl import threadpool_limits
 
-from xclimprob.engine.buffers import release_idle
 
 
 @contextlib.contextmanager
@@ -37,7 +36,6 @@ def seconds(call, *, repeats=3, warm=True, cores=1):
 
 def extra_bytes(call):
     """Peak memory that ``call()`` allocates through Python and numpy, its result included."""
-    release_idle()
     tracemalloc.start()
     try:
         call()

@@ -16,7 +16,6 @@ from hypothesis import strategies as st
 import xclimprob as xcp
 from xclimprob import InputError
 from xclimprob.io.open.text import read_text_cube
-from xclimprob.io.save import cf_writers
 from xclimprob.io.save.atomic import atomic_output
 from xclimprob.io.text import output as text_output
 
@@ -184,9 +183,15 @@ def test_an_unwritable_folder_names_the_file(tmp_path, chunk):
         (cube().chunk(chunk) if chunk else cube()).prob.save(tmp_path / "taken" / "out.nc")
 
 
+@pytest.mark.parametrize("isal", [True, False])
 @pytest.mark.parametrize("chunks", [None, {"y": (30, 7, 4), "x": 16}])
-def test_compressed_chunks_are_lossless_for_the_netcdf_library(tmp_path, monkeypatch, chunks):
-    monkeypatch.setattr(cf_writers, "_CHUNK_BYTES", 3000)
+def test_compressed_chunks_are_lossless_for_the_netcdf_library(tmp_path, monkeypatch, chunks, isal):
+    if isal:
+        monkeypatch.delattr(xr.Dataset, "to_netcdf")
+    else:
+        monkeypatch.delitem(sys.modules, "xclimprob.io.save.deflate", raising=False)
+        monkeypatch.setitem(sys.modules, "isal", None)
+    monkeypatch.setattr("xclimprob.engine.limits.BATCH", 3000)
     values = np.random.default_rng(0).normal(0, 30, (5, 41, 53))
     kinds = {name: values.astype(name) for name in ("f8", ">f4", "f2", "i8", "i2", "i1")}
     kinds |= {"été": values > 0, "gaps": np.asfortranarray(np.where(values > 9, np.nan, values))}

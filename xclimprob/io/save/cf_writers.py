@@ -1,22 +1,19 @@
 """Writing compressed NetCDF and Zarr that follow the CF conventions."""
 
-import contextlib
 import errno
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import dask
 import numpy as np
 import xarray as xr
 
+from xclimprob.engine import limits
+from xclimprob.engine.scheduler import compute, in_this_thread
 from xclimprob.errors import require
 from xclimprob.io.save.cdo_layout import for_cdo
 from xclimprob.io.save.cf_metadata import holds_dates, with_cf_metadata
-
-_CHUNK_BYTES = 4 * 2**20
 
 
 def _encoding(dataset: xr.Dataset, name: Hashable) -> dict[str, Any]:
@@ -40,7 +37,7 @@ def _chunk_shape(variable: xr.Variable) -> tuple[int, ...]:
     shape = [max(sizes) for sizes in variable.chunks] if variable.chunks else list(variable.shape)
     for axis in range(len(shape)):
         inner = math.prod(shape[axis + 1 :]) * variable.dtype.itemsize
-        pieces = math.ceil(shape[axis] / max(1, _CHUNK_BYTES // inner))
+        pieces = math.ceil(shape[axis] / max(1, limits.BATCH // inner))
         shape[axis] = math.ceil(shape[axis] / pieces)
     return tuple(shape)
 
@@ -50,7 +47,6 @@ def _is_text(variable: xr.Variable) -> bool:
 
 
 def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
-    """xarray lays the file out and writes its small variables; the large ones follow."""
     dataset = for_cdo(dataset)
     encoding = {name: _encoding(dataset, name) for name in dataset.variables}
     for name, variable in dataset.variables.items():
@@ -62,37 +58,25 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
             # CF wants a dimension's own variable to hold numbers, or else characters. And the
             # NetCDF library crashes when a file with a scalar string is open more than once.
             encoding[name] |= {"dtype": "S1", "char_dim_name": f"{name}_characters"}
-    # HDF5 knows a variable by another name if that is a dimension's, or is not plain text.
-    large = {n for n in encoding if "zlib" in encoding[n] and n not in dataset.dims}
-    writer = _SettingAside({name for name in map(str, large) if name.isascii()})
+    # HDF5 knows a variable by another name if that is a dimension's.
+    large = [name for name in encoding if "zlib" in encoding[name] and name not in dataset.dims]
     try:
-        with (
-            contextlib.closing(xr.backends.NetCDF4DataStore.open(path, "w")) as store,
-            dask.config.set(scheduler="synchronous"),
-        ):
-            dataset.dump_to_store(store, writer=writer, encoding=encoding)
-        if writer.arrays:
-            from xclimprob.io.save.deflate import fill_compressed
-
-            fill_compressed(path, writer.arrays)
+        if not (large and _written_quickly(dataset, path, encoding, large)):
+            with in_this_thread():
+                dataset.to_netcdf(path, engine="netcdf4", encoding=encoding)
     except RuntimeError as error:
         raise OSError(errno.EIO, f"{error}; is the disk full?") from error
 
 
-@dataclass
-class _SettingAside:
-    """Stands in for xarray's array writer, and keeps the encoded arrays of some variables."""
+def _written_quickly(*arguments: Any) -> bool:
+    """False if ISA-L is missing, or xarray has changed; the slow way gives the same values."""
+    try:
+        from xclimprob.io.save.deflate import write_compressed
 
-    names: set[str]
-    arrays: dict[str, Any] = field(default_factory=dict)
-
-    def add(self, source: Any, target: Any) -> None:
-        if target.variable_name in self.names:
-            self.arrays[target.variable_name] = source
-        elif dask.is_dask_collection(source):
-            source.store(target)
-        else:
-            target[...] = source
+        write_compressed(*arguments)
+    except (ImportError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def prepare_zarr(dataset: xr.Dataset) -> xr.Dataset:
@@ -112,4 +96,7 @@ def write_zarr(dataset: xr.Dataset, path: Path) -> None:
             encoding[name]["chunks"] = _chunk_shape(variable)
     # Looking for empty chunks takes longer than compressing them.
     options: dict[str, Any] = {"zarr_format": 2, "consolidated": True, "write_empty_chunks": True}
-    dataset.to_zarr(path, mode="w-", encoding=encoding, **options)
+    if any(variable.chunks is not None for variable in dataset.variables.values()):
+        compute(dataset.to_zarr(path, mode="w-", encoding=encoding, compute=False, **options))
+    else:
+        dataset.to_zarr(path, mode="w-", encoding=encoding, **options)
