@@ -9,7 +9,6 @@ import dask
 from threadpoolctl import threadpool_limits
 
 
-
 @contextlib.contextmanager
 def threads(count):
     """Hold our thread pool, dask and BLAS to ``count`` threads."""
