@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from xclimprob.io.tracks.opening import open_tracks as open_tracks
     from xclimprob.neural.tft import TFTModel as TFTModel
     from xclimprob.neural.track_model import TrackModel as TrackModel
+    from xclimprob.seasonal.combinations.approaches import combine as combine
     from xclimprob.seasonal.downscaler import Downscaler as Downscaler
     from xclimprob.timeseries.blend import blend as blend
     from xclimprob.verify.backtest import backtest as backtest
@@ -28,6 +29,7 @@ _HOMES = {
     "open_cmip": "io.cmip.opening",
     "open_tracks": "io.tracks.opening",
     "Downscaler": "seasonal.downscaler",
+    "combine": "seasonal.combinations.approaches",
     "propagate": "forecast.propagation",
     "backtest": "verify.backtest",
     "blend": "timeseries.blend",

@@ -47,7 +47,7 @@ def tercile_probs(
         probs, values = category_probs(forecast, chosen), chosen.values
     if dry is not None:
         probs = probs.where(values.isel(edge=0) > as_threshold(dry, forecast))
-    probs = probs.assign_coords(_edge_coords(values, levels, quantity_attrs(forecast)))
+    probs = probs.assign_coords(edge_coords(values, levels, quantity_attrs(forecast)))
     probs = labelled(probs, forecast, "probability", "probability of each category", units="1")
     if levels:
         probs.attrs.update(climatology=_choice(forecast, climatology), levels=list(levels))
@@ -157,7 +157,7 @@ def _increasing(forecast: xr.Dataset, edges: Sequence[Threshold]) -> list[xr.Dat
     return thresholds
 
 
-def _edge_coords(values: xr.DataArray, levels: Sequence[float], attrs: dict) -> dict[str, Any]:
+def edge_coords(values: xr.DataArray, levels: Sequence[float], attrs: dict) -> dict[str, Any]:
     count = values.sizes["edge"]
     names = ["lower_edge", "upper_edge"] if count == 2 else [f"edge_{k + 1}" for k in range(count)]
     coords: dict[str, Any] = {"category": category_names(count, levels)}

@@ -1,7 +1,5 @@
 """Several forecasters as one, weighted by how their walk-forward forecasts scored."""
 
-import itertools
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,12 +14,12 @@ from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds
 from xclimprob.seasonal.combinations.pooling import mixed_quantiles
+from xclimprob.seasonal.combinations.stacking import lattice, posterior_mean
 from xclimprob.timeseries.levels import FINE_LEVELS, is_plain, quantile_levels, quantiles_of
 from xclimprob.timeseries.result import record_forecast
 from xclimprob.verify.walk_forward import Fold, Forecaster, Record, walk_forward
 
 _USUAL_CUTOFFS = 4
-_MOST_CANDIDATES = 70
 _MOST_FORECASTERS = 10
 # Steps count towards each other's weights by a Gaussian of this width in log horizon.
 _HORIZON_BANDWIDTH = 0.6
@@ -98,12 +96,12 @@ def blend(
         plain &= is_plain(folds[-1].forecast)
     values = xr.concat(parts, "model", coords="minimal", compat="override", join="exact")
     trials, final = values.isel(cutoff=slice(-1)), values.isel(cutoff=-1)
-    candidates = _lattice(len(named))
+    candidates = lattice(len(named))
     observed = _by_cutoff([fold.observed for fold in folds[:-1]])
     area = area_weights(panel.record).reset_coords(drop=True)
     losses, cases = _trial_losses(trials, observed, area, candidates, _POOLS[pool], emphasis)
     say = _recency(folds[:-1], panel.timeline, half_life)
-    weights = _posterior_mean(candidates, losses, cases, say, by_horizon)
+    weights = _weights(candidates, losses, cases, say, by_horizon)
     alone = losses.isel(candidate=candidates.argmax("candidate")).sum(["cutoff", "ahead"])
     total = cases["area"].sum(["cutoff", "ahead"])
     own = {
@@ -164,14 +162,6 @@ def _by_cutoff(arrays: list[xr.DataArray]) -> xr.DataArray:
     return xr.concat(steps, "cutoff", join="exact")
 
 
-def _lattice(count: int) -> xr.DataArray:
-    """Evenly spaced weights that sum to one, each forecaster alone among them."""
-    parts = max(n for n in range(1, 21) if math.comb(n + count - 1, n) <= _MOST_CANDIDATES)
-    picks = itertools.combinations_with_replacement(range(count), parts)
-    shares = [np.bincount(pick, minlength=count) / parts for pick in picks]
-    return xr.DataArray(shares, dims=("candidate", "model"))
-
-
 def _trial_losses(
     trials: xr.DataArray,
     observed: xr.DataArray,
@@ -228,7 +218,7 @@ def _recency(folds: list[Fold], timeline: Timeline, half_life: float | None) -> 
     return xr.DataArray(0.5 ** (years / (half_life or np.inf)), dims=("cutoff", "ahead"))
 
 
-def _posterior_mean(
+def _weights(
     candidates: xr.DataArray,
     losses: xr.DataArray,
     cases: xr.Dataset,
@@ -240,6 +230,4 @@ def _posterior_mean(
         return _nearby(by_step) if by_horizon else by_step.sum("ahead")
 
     # Places share their weather, so n of them count as √n.
-    evidence, loss = total(cases["count"] ** 0.5), total(losses) + 1e-300
-    likelihood = (loss.min("candidate") / loss) ** evidence + 1e-12
-    return xr.dot(likelihood, candidates, dim="candidate") / likelihood.sum("candidate")
+    return posterior_mean(candidates, total(losses), total(cases["count"] ** 0.5))

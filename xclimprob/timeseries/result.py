@@ -8,6 +8,7 @@ import xarray as xr
 from xclimprob.cube.ownership import owning
 from xclimprob.cube.panels import Panel
 from xclimprob.cube.time.timeline import LONGEST_HORIZON, check_count
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds, panel_bounds
 from xclimprob.forecast.checksum import sealed
@@ -15,7 +16,6 @@ from xclimprob.forecast.dataset import new_forecast
 from xclimprob.forecast.random import checked_seed
 
 _MOST_PATHS = 100_000
-_MOST_BYTES = 8 * 2**30
 
 
 def check_request(record: xr.DataArray, horizon: int, paths: int | None, seed: int) -> None:
@@ -28,7 +28,7 @@ def check_request(record: xr.DataArray, horizon: int, paths: int | None, seed: i
     if paths is not None:
         check_count("paths", paths, _MOST_PATHS)
         size = paths * horizon * record.nbytes // record.sizes["time"]
-        if record.chunks is None and size > _MOST_BYTES:
+        if record.chunks is None and size > limits.RESULT:
             raise InputError(
                 f"These paths would take {size / 2**30:,.0f} GiB of memory. Ask for fewer, or call "
                 ".chunk() on the record to get them lazily"
@@ -43,13 +43,13 @@ def record_forecast(
     bounds: Bounds,
 ) -> xr.Dataset:
     """Label ``ahead`` as the future's time, and add the bounds and the record."""
-    limits = panel_bounds(panel, bounds)
+    found = panel_bounds(panel, bounds)
     variables = dict(variables)
-    if "sample" in variables and limits:
-        lower, upper = (limit.astype(variables["sample"].dtype) for limit in limits.values())
+    if "sample" in variables and found:
+        lower, upper = (limit.astype(variables["sample"].dtype) for limit in found.values())
         variables["sample"] = variables["sample"].clip(lower, upper)
     else:
-        variables |= limits
+        variables |= found
     past = [name for name, coord in record.coords.items() if "time" in coord.dims]
     variables["training_observed"] = record.drop_vars(past).rename(time="training_time")
     forecast = new_forecast(variables, like=record, method=method, validation="forward", seal=False)

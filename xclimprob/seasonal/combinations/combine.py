@@ -7,12 +7,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.ownership import owning
+from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.engine.aligned import shared_sizes
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast, new_forecast
 from xclimprob.forecast.kinds import as_forecast, main_variable
+from xclimprob.forecast.probabilities import category_cube
 from xclimprob.seasonal.carried import (
     SHARED,
     carries_fit,
@@ -72,12 +75,14 @@ def mme_combine(
     *,
     weights: Weights | None = None,
     independent: bool = True,
-) -> xr.Dataset:
+) -> xr.Dataset | xr.DataArray:
     if method not in COMBINATIONS:
         choices = ", ".join([*COMBINATIONS, "family"])
         raise InputError(f"There is no combination {method!r}; choose one of {choices}.")
     if not independent and method != "mean":
         raise InputError('independent=False applies to the "mean" combination only.')
+    if not is_forecast(obj) and (probs := category_cube(obj)) is not None:
+        return _of_probabilities(as_cube(probs), method, weights)
     forecast = _per_model(obj, method)
     shared = {name: common(forecast[name]) for name in SHARED if name in forecast}
     options = {} if independent else {"independent": False}
@@ -88,12 +93,11 @@ def mme_combine(
     if "flag" in forecast:
         flag = forecast["flag"]
         variables["flag"] = merged_flags(flag if weights is None else flag.where(prior > 0, 0))
-    variables = {name: _own(array, forecast) for name, array in (variables | shared).items()}
-    combined = new_forecast(variables, like=forecast, method=method)
+    combined = new_forecast(variables | shared, like=forecast, method=method)
     combined.attrs = combined.attrs | forecast.attrs | {"combination": method}
     if "model" in forecast.coords:
         combined.attrs["models"] = ", ".join(map(str, forecast["model"].values))
-    if method == "pmme" and "climatology_mu" in combined:
+    if method == "pmme" and "climatology_mu" in combined and "component" not in forecast.dims:
         combined = combined.assign(chi_square_test(combined, forecast))
     return combined
 
@@ -138,13 +142,21 @@ def _per_model(obj: xr.Dataset | xr.DataArray, method: str) -> xr.Dataset:
     if is_forecast(obj) and "combination" in obj.attrs and "model" not in obj.dims:
         raise InputError("This forecast is combined already; it has no 'model' dimension.")
     forecast = standardised_models(obj) if method == "pmme" and not is_forecast(obj) else None
-    return with_model_dimension(as_forecast(obj) if forecast is None else forecast)
+    forecast = with_model_dimension(as_forecast(obj) if forecast is None else forecast)
+    return forecast if method == "skill" else pooling.of_one_kind(forecast)
 
 
-def _own(array: xr.DataArray, source: xr.Dataset) -> xr.DataArray:
-    """A copy of what would otherwise change when the models' forecasts are edited."""
-    theirs = (
-        v.data for n, v in source.variables.items() if v.chunks is None and n in source.data_vars
+def _of_probabilities(probs: xr.DataArray, method: str, weights: Weights | None) -> xr.DataArray:
+    fixed = "levels" not in probs.attrs and any(
+        "edge" in str(name) and "model" in coord.dims for name, coord in probs.coords.items()
     )
-    shares = array.chunks is None and any(np.may_share_memory(array.data, a) for a in theirs)
-    return array.copy() if shares else array
+    if method not in ("tpf", "mean") or "model" not in probs.dims or fixed:
+        raise InputError(
+            "Category probabilities along 'model' can only be averaged, with \"tpf\", and need the "
+            'same categories. To weigh them by skill, use xclimprob.combine(..., weights="skill").'
+        )
+    shares = model_weights(weights, probs.to_dataset(name="mu"))
+    pooled = pooling.mean_probabilities(pooling.fractions(probs), shares).rename(probs.name)
+    names = ", ".join(map(str, probs["model"].values))
+    pooled.attrs = probs.attrs | {"units": "1", "combination": method, "models": names}
+    return owning(pooled, probs)

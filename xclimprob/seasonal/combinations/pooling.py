@@ -1,15 +1,18 @@
 """Pooling the models' distributions with given weights, by their moments or as a mixture."""
 
+import functools
+from collections.abc import Sequence
+
 import numpy as np
 import xarray as xr
 
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.forecast.dataset import STUDENT
-from xclimprob.forecast.kinds import distribution_of
+from xclimprob.errors import InputError
+from xclimprob.forecast.dataset import SCALE, STUDENT
+from xclimprob.forecast.kinds import distribution_of, main_variable
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.seasonal.training import Variables
 
-_SCALE = ("power", "lower_bound", "upper_bound")
 # With these degrees of freedom, Student's t is closest to the logistic distribution.
 _LOGISTIC_DOF = 7
 # The levels at which a mixture of forecasts without a formula is given.
@@ -34,6 +37,9 @@ def by_evidence(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
 
 def mixture(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
     """The total probability formula."""
+    if "mu" in forecast and "component" in forecast.dims:
+        each = [forecast.isel(model=k) for k in range(forecast.sizes["model"])]
+        return side_by_side(each, weights, "component", STUDENT)
     if not _is_student(forecast):
         return {"value": mixed_quantiles(_latent(forecast), weights)}
     parts = {name: forecast[name] for name in STUDENT if name in forecast} | {"weight": weights}
@@ -67,13 +73,113 @@ def mixed_quantiles(forecast: xr.Dataset, weights: xr.DataArray) -> xr.DataArray
     return value.assign_coords(quantile=levels)
 
 
+def side_by_side(
+    forecasts: Sequence[xr.Dataset], weights: xr.DataArray, dim: str, names: Sequence[str]
+) -> Variables:
+    """The components or members of all, each forecast's weight shared among its usable ones."""
+    pieces = []
+    for position, forecast in enumerate(forecasts):
+        main = forecast[names[0]]
+        own = {name: forecast.get(name, xr.DataArray(main.dtype.type(np.inf))) for name in names}
+        piece = xr.Dataset(own | {"weight": forecast.get("weight", main.dtype.type(1))})
+        labels = [n for n, c in piece.coords.items() if dim in c.dims or n in (dim, "model")]
+        piece, share = piece.drop_vars(labels), weights.isel(model=position, drop=True)
+        if dim in piece.dims:
+            usable = xr.ufuncs.isfinite(piece[names[0]] + piece["weight"]) & (piece["weight"] > 0)
+            weight = piece["weight"].where(usable)
+            share = share * (weight / weight.sum(dim)).fillna(0)
+        else:
+            piece = piece.expand_dims(dim)
+        pieces.append(
+            piece.assign(weight=share.broadcast_like(piece[dim]).drop_vars(dim, errors="ignore"))
+        )
+    joined = xr.concat(
+        pieces, dim, data_vars="all", coords="minimal", compat="override", join="exact"
+    )
+    return {str(name): array for name, array in joined.items()}
+
+
+def of_one_kind(forecast: xr.Dataset) -> xr.Dataset:
+    """Mend forecasts that differ in their variables, which ``xr.concat`` has padded with NaN."""
+    kinds = [name for name in ("mu", "sample", "value") if name in forecast]
+    if "weight" in forecast and "model" in (weight := forecast["weight"]).dims:
+        if "sample" in kinds and "component" in forecast.dims:
+            raise InputError("Pool mixtures with ensembles by xclimprob.combine, not xr.concat")
+        within = {"component", "member"} & set(weight.dims)
+        forecast = forecast.assign(weight=weight.where(weight.notnull().any(within), 1))
+    if "value" in kinds and "model" in forecast.get("training_observed", xr.DataArray()).dims:
+        value = forecast["value"]
+        out = Out(value.dtype, {"quantile": value.sizes["quantile"]})
+        forecast = forecast.assign(value=apply_kernel(_whole, [In(value, ["quantile"])], [out])[0])
+    if len(kinds) > 1:
+        levels = xr.DataArray(_LEVELS, {"quantile": _LEVELS})
+        each = (_latent(forecast).drop_vars(set(kinds) - {kind}) for kind in kinds)
+        value = functools.reduce(
+            xr.DataArray.fillna, (distribution_of(f).quantile(levels) for f in each)
+        )
+        forecast = forecast.drop_vars([*STUDENT, *kinds, "weight", "quantile"], errors="ignore")
+        forecast = forecast.drop_dims(["component", "member", "quantile"], errors="ignore").assign(
+            value=value
+        )
+    if "power" in forecast and "model" in forecast["power"].dims:
+        main = main_variable(forecast)
+        present = main.notnull().any({"component", "member", "quantile"} & set(main.dims))
+        forecast = forecast.assign(power=forecast["power"].fillna(present.where(present)))
+    return forecast
+
+
+def fractions(probs: xr.DataArray) -> xr.DataArray:
+    """Probabilities, given as fractions or percentages, that sum to one along ``category``."""
+    dtype = working_dtype(probs)
+    out = Out(dtype, {"category": probs.sizes["category"]})
+    return apply_kernel(_fractions, [In(probs, ["category"], dtype)], [out])[0]
+
+
+def mean_probabilities(probs: xr.DataArray, weights: xr.DataArray) -> xr.DataArray:
+    """The weighted mean of the ``fractions`` of the models that are not missing."""
+    weights = weights.where(probs.notnull().all("category"), 0)
+    total = weights.sum("model")
+    pooled = (probs * weights).sum("model") / total.where(total > 0)
+    return pooled.astype(probs.dtype).transpose("category", ...)
+
+
+def zero_if_alike(edges: Sequence[xr.DataArray]) -> xr.DataArray:
+    """Adding this to a pool makes its tasks check that the parts have the same fixed edges."""
+    inputs = [In(array.reset_coords(drop=True), ["edge"], float) for array in edges]
+    return apply_kernel(_alike, inputs, [Out(np.int8)])[0]
+
+
+def _whole(value: Array, out: Array) -> None:
+    missing = np.isnan(value)
+    if (missing.any(axis=0) & ~missing.all(axis=0)).any():
+        raise InputError("These quantiles have different levels; pool them with xclimprob.combine")
+    out[...] = value
+
+
+def _alike(*arrays: Array) -> None:
+    *edges, out = arrays
+    if not np.allclose(np.fmin.reduce(edges), np.fmax.reduce(edges), rtol=1e-4, equal_nan=True):
+        raise InputError("The parts' categories have different edges; use the same edges= for all")
+    out[...] = 0
+
+
+def _fractions(given: Array, out: Array) -> None:
+    from xclimprob.kernels.scores.tallies import normalise
+
+    if normalise(given[:, None], out[:, None]):
+        raise InputError(
+            "Category probabilities must not be negative, and must add up to 1 or to 100 along "
+            "'category'; mask any missing-value codes and include every category"
+        )
+
+
 def _is_student(forecast: xr.Dataset) -> bool:
     return "mu" in forecast and "component" not in forecast.dims
 
 
 def _latent(forecast: xr.Dataset) -> xr.Dataset:
     """Pooling happens before the transform and the bounds, which all models share."""
-    return forecast.drop_vars(_SCALE, errors="ignore")
+    return forecast.drop_vars(SCALE, errors="ignore")
 
 
 def _moment_inputs(forecast: xr.Dataset, weights: xr.DataArray) -> tuple[list[In], np.dtype]:
