@@ -13,6 +13,8 @@ _REWORDED = {
     ", or pass overwrite=True": "",
     "choose name= from": "choose --district-names from",
     "open_models({name: path, ...})": "--models NAME=path ...",
+    "as {name: path}": "as --models NAME=path",
+    ", or .assign_coords(lead=...) for an array": "",
     "with .prob.season('JJA') on the forecasts": "with --season (and --year if it spans New Year)",
     ", or pass format= as one of netcdf, zarr, csv, cpt": "",
     "with .resample(time='MS').mean() or .prob.season(...)": "or give --season",
@@ -21,6 +23,7 @@ _REWORDED = {
     ", or take the season of the observations in the same way": "",
 }
 _RENAMED = {"scenarios": "scenario", "cutoffs": "backtest", "covariates": "covariate"}
+_RENAMED |= {"predictors": "predictor"}
 _VALUE = r""""[^"]*"|'[^']*'|\[.*?]|\{.*?}|\(\d+, \d+\)|[\w-]+(?:\.\d+)?"""
 # Not within a path or a selection such as .sel(lead=1).
 _ARGUMENT = re.compile(rf"(?<![\w./-])(?<!sel\()([a-z_]+)=({_VALUE})?")

@@ -14,14 +14,14 @@ def demo(
     report: Annotated[bool, Option(help="Write the HTML report.")] = True,
 ) -> None:
     """Forecast synthetic monsoon rain, and write the forecast, maps and a report."""
-    names = Names(out, None)
+    names = Names(out, report=report)
     with names.publishing() as outputs:
         models, obs = xcp.tutorial.seasonal("rainfall")
-        outputs.check(*names.chosen(obs, maps=True, report=report))
+        outputs.check(*names.chosen(obs))
         print(
             f"Calibrating {models.sizes['model']} synthetic models against {obs.sizes['time']} "
             "years of June-August rainfall. The first run also compiles the kernels.",
             flush=True,
         )
         each = models.prob.regress_downscale(obs)
-        write_outputs(each.prob.mme_combine(), names, outputs, models=each, report=report)
+        write_outputs(each.prob.mme_combine(), each, names, outputs)

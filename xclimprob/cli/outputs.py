@@ -22,7 +22,17 @@ _SUFFIXES = {"netcdf": ".nc", "zarr": ".zarr", "csv": ".csv", "cpt": ".tsv"}
 class Names:
     """Names within a folder; or, given the forecast file's own name, names beside that."""
 
-    def __init__(self, out: Path, formats: list[str] | None) -> None:
+    def __init__(
+        self,
+        out: Path,
+        formats: list[str] | None = None,
+        *,
+        maps: bool = True,
+        report: bool = True,
+        hindcasts: bool = True,
+    ) -> None:
+        self._maps, self._report = maps, report
+        self.hindcasts = hindcasts  # Without them there is nothing to verify.
         formats = items(formats)
         if unknown := [name for name in formats if name.lower() not in _SUFFIXES]:
             raise InputError(f"--format {unknown[0]} is not one of {', '.join(_SUFFIXES)}.")
@@ -46,18 +56,16 @@ class Names:
         ours = map(self.path, [*names, "skill.png", "report.html"])
         return publishing(self._named, *named, ledger=self._ledger, ours=ours)
 
-    def chosen(
-        self, places: xr.DataArray | xr.Dataset, *, maps: bool, report: bool, skill: bool = True
-    ) -> list[Path]:
+    def chosen(self, places: xr.DataArray | xr.Dataset) -> list[Path]:
         """What a forecast of these places becomes."""
         from xclimprob.cube.space.places import place_of
 
         place = place_of(places)
         wanted = {
             "terciles.csv": place.kind != "grid",
-            "terciles.png": maps,
-            "skill.png": maps and skill and place.dims and place.lat is not None,
-            "report.html": report and skill,
+            "terciles.png": self._maps,
+            "skill.png": self._maps and self.hindcasts and place.dims and place.lat is not None,
+            "report.html": self._report and self.hindcasts,
         }
         names = dict.fromkeys([*self._terciles, *filter(wanted.get, wanted)])
         return [self.forecast, *map(self.path, names)]
@@ -65,15 +73,12 @@ class Names:
 
 def write_outputs(
     forecast: xr.Dataset,
+    models: xr.Dataset | None,
     names: Names,
     outputs: Outputs,
     *,
-    models: xr.Dataset | None = None,
     absent: Callable[[xr.Dataset], Sequence[str]] = lambda forecast: (),
     baseline: tuple[int, int] | None = None,
-    maps: bool = True,
-    report: bool = True,
-    skill: bool = True,
 ) -> None:
     """Save the forecast, and derive the other files and the summary from what was saved.
 
@@ -84,7 +89,7 @@ def write_outputs(
 
     # A bad baseline fails early, if it is going to.
     forecast.isel(time=[-1]).prob.tercile_probs(baseline)
-    first, *paths = names.chosen(forecast, maps=maps, report=report, skill=skill)
+    first, *paths = names.chosen(forecast)
     outputs.check(first, *paths)
     # Computing each model again would double a large job.
     models = None if models is None or _is_lazy(models) else models
@@ -102,7 +107,7 @@ def write_outputs(
             for path in paths:
                 outputs.write(path, steps.get(path, partial(probs.prob.save, restart=not resumed)))
                 bar.update()
-        outputs.summary = verdict(saved, models, baseline, skill)
+        outputs.summary = verdict(saved, models, baseline, names.hindcasts)
 
 
 @contextlib.contextmanager

@@ -102,7 +102,8 @@ def is_foreign(path: Path) -> bool:
     attrs = _attributes(path)
     if attrs is None:
         return path.is_dir()
-    return "xclimprob_format" not in attrs and _SIGNATURE not in str(attrs.get("history"))
+    marked = any(re.fullmatch(r"xclimprob_\w*format", str(key)) for key in attrs)
+    return not marked and _SIGNATURE not in str(attrs.get("history"))
 
 
 def signature_of(path: Path) -> str:
