@@ -139,6 +139,11 @@ def test_running_seasons_are_one_time_axis(opened, text, first, months):
     assert (cube["months"] == months).all()
 
 
+def test_a_mistyped_season_is_named(opened):
+    with pytest.raises(xcp.InputError, match="Line 4: 'FAM' is not a season"):
+        opened(season_rows(THREE).replace("FMA", "FAM", 1))
+
+
 def test_one_season_is_taken_from_running_ones(opened):
     spring = opened(season_rows(THREE)).prob.season("FMA")
     assert (spring.values.tolist(), dates(spring)[0]) == ([2, 14, 26], "1991-02-01")
@@ -219,9 +224,12 @@ def test_stated_units_are_read(opened, text, units):
     assert opened(text).attrs.get("units") == units
 
 
-def test_a_title_that_gives_the_units_also_tells_an_anomaly(opened):
-    cube = opened("Temperature anomaly (°C)\nyear,Jan,Feb\n1991,1,2\n1992,1,2")
-    assert quantity_of(cube).is_difference
+@pytest.mark.parametrize(
+    "title", ["Temperature anomaly (°C)", "Land anomalies\nUnits: Degrees Celsius"]
+)
+def test_a_title_that_gives_the_units_also_tells_an_anomaly(opened, title):
+    quantity = quantity_of(opened(f"{title}\nYear,Value\n1991,1\n1992,2"))
+    assert (quantity.kind, quantity.difference) == ("temperature", "anomaly")
 
 
 @pytest.mark.parametrize(
@@ -301,7 +309,7 @@ def workbook(path, **sheets):
 @pytest.mark.parametrize("layout", [long_form, station_columns, month_columns, date_columns])
 def test_a_workbook_gives_what_its_csv_gives(opened, tmp_path, layout):
     rows = ["Rainfall (mm)", "", *layout()]
-    path = workbook(tmp_path / "book.xlsx", rain=rows)
+    path = workbook(tmp_path / "book.xlsx", about=["Kept by the office"], rain=rows)
     xr.testing.assert_identical(xcp.open_cube(path), opened("\n".join(rows)))
 
 

@@ -181,7 +181,7 @@ def month_columns(names: Sequence[str]) -> dict[str, int]:
 
 def season_of(name: str) -> tuple[int, int] | None:
     """The first month (0 is January) and the length of "DJF", "Jun-Sep" or the MEI's "DECJAN"."""
-    for spelling in (without_units(name), f"{name[:3]}-{name[3:]}"):
+    for spelling in (without_units(name), key := name_key(name), f"{key[:3]}-{key[3:]}"):
         with contextlib.suppress(InputError):
             return parse_season(spelling)
     return None

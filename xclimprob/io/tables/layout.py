@@ -278,6 +278,7 @@ def _header_merit(row: list[str]) -> tuple[bool, ...]:
         not _is_units(filled),
         any(map(is_key, filled)),
         not _is_labelled(filled),
+        not any("." in cell and is_number(cell) for cell in filled),
         len(set(filled)) == len(filled),
     )
 
@@ -291,7 +292,7 @@ def _is_labelled(cells: list[str]) -> bool:
     if not any(_ROW_LABELS.fullmatch(cell) for cell in cells[:1] + cells[-1:]):
         return False
     alone = sum(bool(_ROW_LABELS.fullmatch(cell)) for cell in cells) == 1
-    numeric = 2 * sum(is_number(cell.rstrip("°NSEW ")) for cell in cells) >= len(cells)
+    numeric = 2 * sum(_is_value(cell.rstrip("°NSEW ")) for cell in cells) >= len(cells)
     return alone and (numeric or cells[0].lower() == "name")
 
 

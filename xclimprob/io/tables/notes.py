@@ -6,20 +6,24 @@ from typing import Any
 
 import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.io.tables.columns import units_in, without_units
 
 _SCALE = re.compile(r"\bin (0\.0*1) ?(degrees? Celsius|deg.?C|°C|mm)")
 _BRACKETED = re.compile(r"(?<![\w,])(?:.*?)[(\[][^()\[\]]*[)\]]")
 _STATED = re.compile(r"(?i)(?:units?|unités?|unidad(?:es?)?|einheit) *[:=,;\t] *(.+)")
 _OF_VALUES = re.compile(r"(?i)mm\b.*|millim.*|inch(es)?|([°º] ?|deg\w* ?)[CF].*|℃|K|[hk]Pa")
-_NUMBER = r"\W{1,3}?(-?\d+\.\d+)(?![\d°]| ?[NSEW]\b)"
-_POSITION = re.compile(rf"(?i)\blat(?:itude)?{_NUMBER}\W+lon(?:g|gitude)?{_NUMBER}")
+# Signed decimal degrees only: a word after the longitude may be "West".
+_POSITION = re.compile(
+    r"(?i)\blat(?:itude)?[ :=]+(-?\d+\.\d+)[ ,;]+"
+    r"lon(?:g|gitude)?[ :=]+(-?\d+\.\d+)(?![\d°]| *[a-z])"
+)
 
 
 def described(name: str, notes: Sequence[str]) -> dict[str, str]:
     """The attributes in a line such as NASA POWER's ``T2M   Temperature at 2 Meters (C)``."""
     for note in _bare(notes):
-        found = re.fullmatch(rf"{re.escape(name)}[\s:=]+(.+?) *\(([^()]+)\)", note)
+        found = re.fullmatch(rf"(?i){re.escape(name)}[\s:=]+(.+?) *\(([^()]+)\)", note)
         if found and ("  " in note or units_in(note)):
             return {"long_name": found[1], "units": found[2]}
     return {}
@@ -27,17 +31,20 @@ def described(name: str, notes: Sequence[str]) -> dict[str, str]:
 
 def titled(notes: Sequence[str]) -> dict[str, str]:
     """The attributes of a table's one quantity in a title such as ``Monthly rainfall (mm)``."""
-    found = {}
-    for note in _bare(notes):
+    found, notes = {}, _bare(notes)
+    for note in notes:
         if stated := _STATED.fullmatch(note):
-            found.setdefault(stated[1], _bare(notes)[0] if note != _bare(notes)[0] else "")
+            found.setdefault(stated[1], "")
         for words in _BRACKETED.findall(note):
             found.setdefault(units_in(words), note.replace(words, without_units(words)))
     # Metres and degrees are left out, since they may be the station's height and position.
     known = [units for units in found if _OF_VALUES.fullmatch(units)]
     if len(known) != 1:
         return {}
-    return {"units": known[0]} | ({"long_name": found[known[0]]} if found[known[0]] else {})
+    # Anomalies convert without an offset, so their units must not come without that word.
+    anomalies = (x for x in notes if quantity_of(xr.DataArray(name=x)).difference == "anomaly")
+    name = without_units(next(anomalies, found[known[0]]))
+    return {"units": known[0]} | ({"long_name": name} if name else {})
 
 
 def unscaled(cube: xr.DataArray, notes: Sequence[str]) -> xr.DataArray:
@@ -52,7 +59,7 @@ def unscaled(cube: xr.DataArray, notes: Sequence[str]) -> xr.DataArray:
 
 def noted_position(notes: Sequence[str]) -> dict[str, Any]:
     """The ``lat`` and ``lon`` of a single site; its last, if it has moved."""
-    found = _POSITION.findall(" ".join(notes))
+    found = _POSITION.findall("\n".join(notes))
     return dict(zip(("lat", "lon"), map(float, found[-1]), strict=True)) if found else {}
 
 

@@ -1,7 +1,5 @@
 """Dating the seasons of a table that gives each only a name, such as DJF, and a year."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -14,17 +12,19 @@ from xclimprob.io.text.dates import Times, parse_years
 SPLIT_YEAR = r"(\d{4}) ?[-/–] ?(?:\d\d){1,2}"
 
 
-def are_seasons(names: Sequence[str]) -> bool:
-    """Whether all these labels name runs of months."""
-    return all(map(season_of, names))
-
-
 def season_times(
     years: pd.Series, seasons: pd.Series, wanted: str | None
 ) -> tuple[np.ndarray, Times]:
     """Which rows are kept, and their times. ``wanted`` may name one of the seasons."""
     codes, names = distinct_cells(seasons)
-    first, months = np.array([season_of(name) for name in names])[codes].T
+    spans = [season_of(name) for name in names]
+    if None in spans:
+        row = np.argmax(codes == spans.index(None))
+        raise InputError(
+            f"Line {years.index[row]}: {names[codes[row]]!r} is not a season. "
+            "Write it as JJA or Jun-Sep, or remove the row."
+        )
+    first, months = np.array(spans)[codes].T
     named = [name.casefold() == str(wanted).casefold() for name in names]
     kept = np.array(named if any(named) else [True] * len(names))[codes]
     if np.ptp(months[kept]):

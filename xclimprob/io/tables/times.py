@@ -8,9 +8,9 @@ import pandas as pd
 from xclimprob.cube.time.calendars import month_named
 from xclimprob.cube.time.periods import Periods
 from xclimprob.errors import InputError
-from xclimprob.io.tables.columns import day_columns, month_columns, name_key
+from xclimprob.io.tables.columns import day_columns, month_columns, name_key, season_of
 from xclimprob.io.tables.reader import find_column
-from xclimprob.io.tables.seasons import SPLIT_YEAR, are_seasons, season_times
+from xclimprob.io.tables.seasons import SPLIT_YEAR, season_times
 from xclimprob.io.text.cells import distinct_cells, is_datum, numbers
 from xclimprob.io.text.dates import Times, assemble_dates, parse_times, parse_years
 
@@ -126,11 +126,11 @@ def _seasonal(
     name = find_column(frame[free], *_SEASON_COLUMNS)
     texts = [] if name else frame[free].select_dtypes(exclude="number")
     for column in [name] if name else texts:
-        labels = distinct_cells(frame[column])[1]
-        if (name or len(labels) > 1) and are_seasons(labels):
+        labels = distinct_cells(frame[column])[1][:50]
+        if (name or len(labels) > 1) and 2 * sum(map(bool, map(season_of, labels))) > len(labels):
             return frame.drop(columns=column), frame[column]
     values = [name for name in free if not _TOTALS.fullmatch(name_key(name))]
-    across = [name for name in values if are_seasons([name])]
+    across = [name for name in values if season_of(name)]
     if len(across) < 2 or len(frame[values].select_dtypes("number").columns.difference(across)):
         return None
     long = _melted(frame, [year, *keys], across, decimal)
@@ -151,7 +151,7 @@ def _check_no_gap(frame: pd.DataFrame, free: list[str], across: dict[str, int]) 
     """A misspelt month must not vanish as an annual total does."""
     if len(across) < 12:
         for name in frame[free].select_dtypes("number"):
-            if not (name in across or _TOTALS.fullmatch(name_key(name)) or are_seasons([name])):
+            if not (name in across or _TOTALS.fullmatch(name_key(name)) or season_of(name)):
                 raise InputError(f"The column {name!r} is among months but is none. Rename it.")
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 
 from xclimprob.errors import InputError, require
 from xclimprob.io.save.atomic import PathLike
+from xclimprob.io.text.cells import is_datum
 from xclimprob.io.text.lines import existing_file
 
 _READERS = {".xlsx": "openpyxl", ".xlsm": "openpyxl", ".xls": "xlrd", ".ods": "odf"}
@@ -26,8 +27,9 @@ def is_workbook(path: PathLike) -> bool:
 
 
 def sheet_names(path: PathLike) -> list[str]:
-    """The names of a workbook's sheets that are not empty."""
-    return [name for name, cells in _sheets(path, None, nrows=50).items() if not cells.empty]
+    """The sheets that hold numbers, and so are neither empty nor a page of notes."""
+    sheets = _sheets(path, None, nrows=50).items()
+    return [name for name, top in sheets if any(is_datum(_text(x)) for x in top.to_numpy().flat)]
 
 
 def sheet_lines(path: PathLike, sheet: str | int | None) -> list[str]:

@@ -10,7 +10,7 @@ import pandas as pd
 from xclimprob.cube.time.calendars import month_named
 from xclimprob.cube.time.periods import Periods
 from xclimprob.errors import InputError
-from xclimprob.io.text.cells import FLAGS
+from xclimprob.io.text.cells import FLAGS, numbers
 
 _CLOCK = r"(?:[T ] *(\d\d?):(\d\d)(?::(\d\d)(?:\.\d+)?)? *([AaPp][Mm])? *(?:Z|UTC|[-+][\d:]+)?)?"
 _SPELLED = re.compile(
@@ -20,7 +20,7 @@ _ISO = re.compile(r"(\d{4})(?:-(\d\d?))?(?:-(\d\d?))?(?:T[\d:]*)?")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE = re.compile(r"^(\d+)\.0+$")
 _ONE_DAY = np.timedelta64(1, "D")
-_SPREADSHEET_EPOCH = np.datetime64("1899-12-30")
+_SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "s")
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,13 @@ def parse_times(column: pd.Series, *, date_format: str | None = None) -> Times:
 
 def parse_years(column: pd.Series) -> np.ndarray:
     """Read a table's column of years."""
-    years = parse_times(column).values
-    if years.dtype.kind != "i":
-        raise InputError(f"The column {column.name!r} should hold years, such as 1991.")
-    return years
+    years = numbers(column)
+    if not (right := np.isin(years, range(1000, 3001))).all():
+        raise InputError(
+            f"Line {column.index[right.argmin()]}: the column {column.name!r} should hold a year "
+            "in four digits, such as 1991."
+        )
+    return years.astype(int)
 
 
 def assemble_dates(year: np.ndarray, month: np.ndarray, day: np.ndarray | int = 1) -> np.ndarray:
@@ -159,7 +162,7 @@ def _numeric(cells: list[str]) -> Times:
         raise BadDateError(int(inside.argmin()))
     whole = values.astype(int)
     if digits == 5:
-        return Times((_SPREADSHEET_EPOCH + whole.astype("timedelta64[D]")).astype("datetime64[s]"))
+        return Times(_SPREADSHEET_EPOCH + (values * 1440).round().astype("timedelta64[m]"))
     if digits == 8:
         return Times(_checked(assemble_dates(whole // 10000, whole // 100 % 100, whole % 100)))
     if digits == 7:
