@@ -7,6 +7,7 @@ import sys
 from functools import partial
 
 import numpy as np
+from sklearn.linear_model import LinearRegression
 
 from tests.benchmarks import peer_africas2s as peer
 from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, open_others
@@ -43,6 +44,7 @@ ROWS = {
     **ALSO_FORWARD,
     **{f"`shrinkage` + `{c}`": partial(ours, combination=c) for c in COMBINATIONS if c != "skill"},
     **{f"`{m}` + `skill`": partial(ours, method=m) for m in METHODS if m != "shrinkage"},
+    "`LinearRegression()` + `skill`": partial(ours, method=LinearRegression()),
     "africas2s regression": peer.regression,
     "africas2s CCA": partial(peer_cca, "pooled"),
     "africas2s CCA, as CPT": partial(peer_cca, "cpt_per_model"),

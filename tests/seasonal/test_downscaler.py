@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import xclimprob as xcp
-from tests.seasonal.test_promises import every_method, small
+from tests.seasonal.test_promises import LeastSquares, every_method, small
 from xclimprob import DataWarning, Downscaler, InputError
 
 
@@ -18,7 +18,7 @@ def assert_as_chain(actual, expected):
 
 
 def reloaded(fit, folder):
-    return Downscaler.load(fit.save(folder / "fit.nc"))
+    return Downscaler.load(fit.save(folder / "fit.nc"), method=fit.settings.estimator)
 
 
 def at_stations(obs):
@@ -53,7 +53,7 @@ def test_a_reloaded_fit_gives_the_chains_forecast(options, case, tmp_path):
     assert_as_chain(fit.forecast(now), each.prob.mme_combine())
 
 
-@pytest.mark.parametrize("method", ["shrinkage", "ols", "pcr", "cca"])
+@pytest.mark.parametrize("method", ["shrinkage", "ols", "pcr", "cca", LeastSquares()])
 def test_further_predictors(method, tmp_path):
     models, obs = small("rainfall")
     warmth = small("temperature")[0]

@@ -13,7 +13,19 @@ from tests.support import no_compute
 from xclimprob.seasonal.combinations.combine import COMBINATIONS
 from xclimprob.seasonal.methods.table import METHODS
 
+
+class LeastSquares:
+    """A user's regressor, without scikit-learn's checks, which would take most of the time."""
+
+    def fit(self, x, y):
+        self.slopes = np.linalg.lstsq(x.T @ x, x.T @ y)[0]
+
+    def predict(self, x):
+        return x @ self.slopes
+
+
 VARIANTS = {name: {"method": name} for name in METHODS} | {"cell by cell": {"neighbourhood": 0}}
+VARIANTS["regressor"] = {"method": LeastSquares()}
 every_method = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIANTS)
 both_quantities = pytest.mark.parametrize("quantity", ["temperature", "rainfall"])
 

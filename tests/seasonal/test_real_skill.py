@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, rpss
+from tests.seasonal.test_promises import LeastSquares
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +34,10 @@ def test_cell_by_cell_beats_least_squares_overall(cases):
 
 def test_the_gain_holds_going_forward(cases):
     assert skill(cases, "forward").mean() >= baseline(cases, "forward").mean() + 0.01
+
+
+def test_a_linear_regressor_is_about_as_good_as_ols(cases):
+    assert skill(cases, method=LeastSquares()).mean() >= skill(cases, method="ols").mean() - 0.01
 
 
 def test_intervals_hold(cases):

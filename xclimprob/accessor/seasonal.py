@@ -1,10 +1,14 @@
 """``.prob`` methods: seasonal forecasts."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import xarray as xr
 
 from xclimprob.accessor.base import AccessorBase
+
+if TYPE_CHECKING:
+    from xclimprob.seasonal.settings import Regressor
 
 
 class SeasonalMethods(AccessorBase):
@@ -14,7 +18,7 @@ class SeasonalMethods(AccessorBase):
         self,
         obs: xr.DataArray | xr.Dataset,
         *,
-        method: str = "shrinkage",
+        method: "str | Regressor" = "shrinkage",
         cv: int | str = 1,
         predictors: Sequence[xr.DataArray | xr.Dataset] = (),
         neighbourhood: float | None = None,
@@ -22,6 +26,7 @@ class SeasonalMethods(AccessorBase):
         spread: str = "student",
         rainfall: bool | None = None,
         same_variable: bool | None = None,
+        each_place: bool = False,
         variable: str | None = None,
         roles: Mapping[str, str] | None = None,
     ) -> xr.Dataset:
@@ -41,7 +46,9 @@ class SeasonalMethods(AccessorBase):
             ``"ols"`` is least squares. ``"pcr"`` regresses on the principal components of the
             predictor's whole field, and ``"cca"`` on its canonical modes with the observations.
             ``"logistic"`` is extended logistic regression. ``"emos"`` lets the spread follow the
-            ensemble's, as far as the training years support that.
+            ensemble's, as far as the training years support that. Or give any object with
+            scikit-learn's ``fit`` and ``predict``: a copy is fitted for each fold and model, on
+            all places together, to the standardised predictors and observations.
         cv
             The odd number of years to leave out around each target, or ``"forward"`` to train
             only on targets that ended before the forecast's start.
@@ -66,6 +73,8 @@ class SeasonalMethods(AccessorBase):
         same_variable
             Whether the predictor is the observed variable itself, so that a negative slope is
             noise and gives climatology. By default this is read from names and attributes.
+        each_place
+            Fit a regressor of your own at each place by itself, which is far slower.
         variable, roles
             The variable to use from a Dataset, and dimension names that are not recognised, as
             in ``roles={"member": "ens"}``.
@@ -90,6 +99,7 @@ class SeasonalMethods(AccessorBase):
             spread=spread,
             rainfall=rainfall,
             same_variable=same_variable,
+            each_place=each_place,
             variable=variable,
             roles=roles,
         )

@@ -30,8 +30,8 @@ SHARED = (
 _PREFIX, _TIME = "fit_", "hindcast_time"
 # Each of a fit's arrays that belongs to one model, and then each that all models share.
 _OF_MODEL = (
-    r"hindcast(\d*|_variance|_noise|_checksum)|field_(modes|regional)|neighbour_hindcast|"
-    r"(predictor|observed)_scores|held_out"
+    r"hindcast(\d*|_variance|_noise|_checksum|_held_out)|field_(modes|regional)|neighbour_hindcast|"
+    r"(predictor|observed)_scores"
 )
 _OF_ALL = (
     r"hindcast_(time|year|observed)|neighbour_(observed|north|east|area)|observed_distance|"
@@ -43,6 +43,7 @@ _AT_TARGETS = {
     "predictor_mean": "hindcast",
     "predictor_variance": "hindcast_variance",
     "predictor_noise": "hindcast_noise",
+    "held_out": "hindcast_held_out",
 }
 # Only years with a hindcast can train, so the observations are carried at the hindcasts' times.
 _RECORDS = {"training_observed": "hindcast_observed", "neighbour_observed": "neighbour_observed"}

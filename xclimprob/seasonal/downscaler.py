@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,9 @@ from xclimprob.errors import InputError
 from xclimprob.io.save.atomic import atomic_output
 from xclimprob.seasonal.combinations.combine import Weights, mme_combine
 from xclimprob.seasonal.fit import Cube, Fit, as_cubes
+from xclimprob.seasonal.methods.regressor import described, unfitted
 from xclimprob.seasonal.real_time import Source, with_real_time
-from xclimprob.seasonal.settings import Settings
+from xclimprob.seasonal.settings import Regressor, Settings
 
 FORMAT = 1
 _FORMAT_KEY = "xclimprob_downscaler_format"
@@ -118,8 +119,12 @@ class Downscaler:
         return Path(path).expanduser()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Downscaler":
-        """Read a file that `save` wrote. Loading runs no code from the file."""
+    def load(cls, path: str | os.PathLike[str], *, method: Regressor | None = None) -> "Downscaler":
+        """Read a file that `save` wrote. Loading runs no code from the file.
+
+        A file cannot hold a regressor of your own, so give that again as ``method``. It is
+        refitted for each forecast: fix its random state, if it has one, to get the same numbers.
+        """
         path = Path(path).expanduser()
         refusal = f"{path} is not a whole file from Downscaler.save"
         try:
@@ -137,11 +142,21 @@ class Downscaler:
             )
         if tree is None or not {"observed", "predictor_1"} <= tree.children.keys():
             raise InputError(f"{refusal}. Open forecasts with xarray, and data with open_cube.")
-        return cls(*_from_tree(tree, Settings.stated_in(tree.attrs)))
+        settings = Settings.stated_in(tree.attrs)
+        if settings.regressor != ("" if method is None else described(method)):
+            raise InputError(
+                f"{path} was fitted with {settings.regressor}, which a file cannot hold. Give the "
+                "same regressor again, as in Downscaler.load(path, method=regressor)."
+                if settings.regressor
+                else f"{path} was fitted with {settings.method!r}; leave method out."
+            )
+        estimator = None if method is None else unfitted(method)
+        return cls(*_from_tree(tree, replace(settings, estimator=estimator)))
 
     def __repr__(self) -> str:
         names = ", ".join(map(str, self.models))
-        return f"<Downscaler: {self.settings.method} on {names or 'one model'}>"
+        method = self.settings.regressor or self.settings.method
+        return f"<Downscaler: {method} on {names or 'one model'}>"
 
 
 def _as_tree(fit: Fit, source: Source) -> xr.DataTree:

@@ -23,9 +23,10 @@ from xclimprob.seasonal.flags import checked_flags
 from xclimprob.seasonal.methods.borrowing import checked_neighbourhood
 from xclimprob.seasonal.methods.borrowing_summary import summarise
 from xclimprob.seasonal.methods.patterns import as_field, spelled_modes
-from xclimprob.seasonal.methods.table import Method, method_named
+from xclimprob.seasonal.methods.regressor import described, unfitted
+from xclimprob.seasonal.methods.table import Method, method_of
 from xclimprob.seasonal.predictors import as_index, matched_predictor, same_quantity
-from xclimprob.seasonal.settings import Settings
+from xclimprob.seasonal.settings import Regressor, Settings
 from xclimprob.seasonal.training import (
     Variables,
     added_variance,
@@ -64,7 +65,7 @@ class Fit:
         cube: xr.DataArray,
         obs: xr.DataArray,
         *,
-        method: str = "shrinkage",
+        method: str | Regressor = "shrinkage",
         cv: int | str = 1,
         predictors: Sequence[Cube] = (),
         neighbourhood: float | None = None,
@@ -72,11 +73,13 @@ class Fit:
         spread: str = "student",
         rainfall: bool | None = None,
         same_variable: bool | None = None,
+        each_place: bool = False,
     ) -> "Fit":
         """Check the options of ``regress_downscale``, and reduce the members."""
         if isinstance(predictors, xr.DataArray | xr.Dataset):
             predictors = [predictors]
-        method_named(method, bool(predictors))
+        own = _regressor_settings(method, each_place)
+        method = method if isinstance(method, str) else "regressor"
         _check_spread(spread, method, bool(predictors))
         if predictors and neighbourhood:
             raise InputError(
@@ -93,7 +96,9 @@ class Fit:
             neighbourhood=checked_neighbourhood(0 if predictors else neighbourhood, method),
             modes=spelled_modes(modes, method),
             spread=spread,
+            **own,
         )
+        method_of(settings, bool(predictors))
         if "time" in cube.coords:
             periods_of(cube).require_seasons("a fit")
         record = match_observations(obs, cube)
@@ -125,7 +130,7 @@ class Fit:
 
     @property
     def _method(self) -> Method:
-        return method_named(self.settings.method, len(self.means) > 1)
+        return method_of(self.settings, len(self.means) > 1)
 
     def _with_local(self, training: xr.Dataset) -> xr.Dataset:
         """Add the ensemble's statistics at the observed places; members are never interpolated."""
@@ -232,6 +237,17 @@ def along_model(cube: xr.DataArray) -> xr.DataArray:
 def _in_season(record: xr.DataArray, cube: xr.DataArray) -> np.ndarray | slice:
     wanted = periods_of(record).in_seasons_of(periods_of(cube))
     return slice(None) if wanted.all() else wanted
+
+
+def _regressor_settings(method: str | Regressor, each_place: bool) -> dict[str, Any]:
+    if not isinstance(method, str):
+        places = "each" if each_place else "together"
+        return {"regressor": described(method), "places": places, "estimator": unfitted(method)}
+    if each_place:
+        raise InputError(
+            'each_place is for a regressor of your own. For "shrinkage", give neighbourhood=0.'
+        )
+    return {}
 
 
 def _check_spread(spread: str, method: str, several_predictors: bool) -> None:

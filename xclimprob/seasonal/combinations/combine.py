@@ -27,7 +27,7 @@ from xclimprob.seasonal.carried import (
 from xclimprob.seasonal.combinations import consensus, pooling
 from xclimprob.seasonal.combinations.pmme import chi_square_test, standardised_models
 from xclimprob.seasonal.flags import merged_flags
-from xclimprob.seasonal.methods.table import method_named
+from xclimprob.seasonal.methods.table import method_of
 from xclimprob.seasonal.training import Variables
 
 Weights = xr.DataArray | Mapping[str, float] | Sequence[float]
@@ -45,7 +45,7 @@ def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
     training, settings = training_of(forecast)
     if forecast["settings_id"].dtype.kind == "f":
         weights = weights * unmasked_models(forecast)
-    method = method_named(settings.method, "predictor" in training.dims)
+    method = method_of(settings, "predictor" in training.dims)
     combine = method.combine or functools.partial(consensus.combine, method.fit)
     combined = combine(training, settings, weights)
     return combined if "time" in forecast.dims else {n: a.isel(time=0) for n, a in combined.items()}

@@ -84,10 +84,10 @@ def lattice_of(points: Points, spacing: float) -> Lattice:
     return Lattice.around(points[0], points[1], float(spacing))
 
 
-def _strides(array: xr.DataArray, place: Place) -> dict[Hashable, slice]:
+def strides_of(array: xr.DataArray, place: Place, most: int | None = None) -> dict[Hashable, slice]:
     """Evenly spaced places, the same ones whichever way the coordinates run."""
     sizes, step = [array.sizes[dim] for dim in place.dims], 1
-    while math.prod(-(-size // step) for size in sizes) > SAMPLE_SIZE:
+    while math.prod(-(-size // step) for size in sizes) > (most or SAMPLE_SIZE):
         step += 1
     strides = {}
     for dim, size in zip(place.dims, sizes, strict=True):
@@ -103,7 +103,7 @@ def _samples(
     samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
     if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= limits.HELD:
         return samples
-    if mean_at is not None and (sparse := mean_at(_strides(field, place_of(field)))) is not None:
+    if mean_at is not None and (sparse := mean_at(strides_of(field, place_of(field)))) is not None:
         samples[0] = _sampled(sparse, sparse)
         if place_of(field).dims and hindcast.data.name == field.data.name:
             samples[1] = samples[0]
@@ -114,7 +114,7 @@ def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
     """An unlabelled copy at the sampled places of ``like``, along ``neighbour``."""
     place = place_of(like)
     sizes = {**array.sizes, **{dim: like.sizes[dim] for dim in place.dims}}
-    sample = array.variable.set_dims(sizes).isel(_strides(like, place))
+    sample = array.variable.set_dims(sizes).isel(strides_of(like, place))
     sample = sample.transpose(..., *place.dims)
     data = sample.data if sample.chunks is None else sample.data.rechunk(-1)
     kept = sample.ndim - len(place.dims)
@@ -124,7 +124,7 @@ def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
 
 def _points(array: xr.DataArray, place: Place, located: bool) -> Points:
     """Latitude, longitude and area of the sampled places; NaN for what is not known."""
-    array = array.isel(_strides(array, place))
+    array = array.isel(strides_of(array, place))
     area, place = area_weights(array).variable, place_of(array)
     lat, lon = (
         c.variable.to_base_variable() if located and c is not None else xr.Variable((), np.nan)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.seasonal.methods import cellwise, linear, patterns
+from xclimprob.seasonal.methods import cellwise, linear, patterns, regressor
 from xclimprob.seasonal.settings import Settings
 from xclimprob.seasonal.training import Variables
 
@@ -30,7 +30,10 @@ METHODS = {
 }
 
 
-def method_named(name: str, several_predictors: bool = False) -> Method:
+def method_of(settings: Settings, several_predictors: bool) -> Method:
+    if settings.regressor:
+        return Method(regressor.fit, regressor.combine)
+    name = settings.method
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}; choose one of {', '.join(METHODS)}.")
     if not (several_predictors and METHODS[name].local):
