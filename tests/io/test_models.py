@@ -61,6 +61,8 @@ def test_a_real_time_file_that_does_not_fit_is_refused(tmp_path, latest, message
             ["pr.GEM5.2_1991-1998.nc", "pr.GEM5.2_2027_05.nc", "pr.CFSv2_1991-1998.nc"],
             ["CFSv2", "GEM5.2"],
         ),
+        (["S5.PRCP.nc", "S5.PRCP_f2027.nc", "CFS.PRCP.nc"], ["CFS", "S5"]),
+        (["Av2_iniMay.nc", "Av2fcst_iniMay2027.nc", "B_iniMay.nc"], ["Av2", "B"]),
         (["x/hindcast.nc", "x/202705.nc", "y/hindcast.nc"], ["x", "y"]),
         (["model_1.nc", "model_1_2027.nc", "model_2.nc"], ["model_1", "model_2"]),
     ],
@@ -136,3 +138,24 @@ def test_a_season_has_only_the_leads_that_the_starts_reach(tmp_path):
     assert both.prob.season("DJF").lead.values.tolist() == [0, 1]
     assert november.prob.season("DJF").lead.values.tolist() == [1]
     november.to_netcdf(tmp_path / "saved.nc")
+
+
+def test_a_real_time_file_that_matches_no_model_is_refused(tmp_path):
+    paths = [save(iri(YEARS), tmp_path / "cfs.nc"), save(iri([2027]), tmp_path / "latest.nc")]
+    with pytest.raises(xcp.InputError, match=r"latest\.nc looks like a real-time"):
+        xcp.open_models(paths)
+    assert xcp.open_models({"cfs": paths}).sizes["time"] == 9
+
+
+def test_saved_probabilities_keep_their_edges(tmp_path):
+    models, obs = xcp.tutorial.seasonal("rainfall", models=1, shape=(3, 4))
+    probs = models[0].prob.regress_downscale(obs, method="ols").prob.tercile_probs()
+    probs[{"time": slice(5)}].prob.save(tmp_path / "early.nc")
+    probs[{"time": slice(5, None)}].prob.save(tmp_path / "late.nc")
+    opened = xcp.open_cube(tmp_path / "*.nc")
+    for name in ("lower_edge", "upper_edge"):
+        expected = probs[name].broadcast_like(opened[name]).transpose(*opened[name].dims)
+        np.testing.assert_allclose(opened[name], expected, rtol=1e-6)
+    probs[{"time": slice(5)}].reset_coords(drop=True).to_netcdf(tmp_path / "early.nc")
+    with pytest.raises(xcp.InputError, match="edges"):
+        xcp.open_cube(tmp_path / "*.nc")

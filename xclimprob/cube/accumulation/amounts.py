@@ -11,7 +11,7 @@ import xarray as xr
 from xclimprob.cube.accumulation.evidence import OWN_STEP, Trial, restarts_to_try
 from xclimprob.cube.accumulation.hints import DAY, HOUR, RUN, Hints, hints_of, stated_restart
 from xclimprob.cube.accumulation.steps import Part, Steps, differences
-from xclimprob.cube.missing import fills_of
+from xclimprob.cube.missing import fills_of, without_fills
 from xclimprob.cube.quantities import STEP_TOTAL, quantity_of
 from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.targets import gather
@@ -23,8 +23,8 @@ _WHERE = "to open_cube, open_models or .prob.as_cube"
 _CHOICES = (
     f"Pass accumulated= {_WHERE}, with the time after which the total restarts from zero: '1h' "
     "for ERA5 ('3h' for its ensemble), '24h' for ERA5-Land, '6h' for GEFS and GFS, all with times "
-    "in UTC, or 'run' if it never does. Pass accumulated='no' if each value is the whole amount "
-    "from its own time stamp to the next"
+    "in UTC, or 'run' if it never does. Each total then ends at its time stamp. Pass "
+    "accumulated='no' if each value is the whole amount from its own stamp to the next"
 )
 
 
@@ -69,8 +69,7 @@ def as_amounts(
     if amounts.previous is not None:
         dims: Any = timing.dims
         previous = amounts.previous.reshape(timing.time.shape)
-        totals = array.variable.to_base_variable()
-        totals = xr.apply_ufunc(part.mask, totals * 1.0, dask="parallelized")
+        totals = without_fills(array).variable * 1.0
         earlier = gather(totals, dims, previous, dims).where(xr.Variable(dims, previous >= 0), 0)
         own = (totals - earlier).transpose(*array.dims)
         array = array.copy(data=(own.clip(min=0) if quantity_of(array).is_rainfall else own).data)
@@ -80,48 +79,75 @@ def as_amounts(
 
 
 def _of_one_kind(parts: list[Part], accumulated: str | bool | None) -> list[Amounts]:
-    first, hints = parts[0], parts[0].hints
-    unchanged = [Amounts(part.array.attrs, part.timing) for part in parts]
     restart = None if accumulated is None else stated_restart(accumulated)
     if accumulated is not None and restart is None:
         return _relabelled(parts, cell_methods=STEP_TOTAL)
-    if restart is None and not hints.possible:
-        return unchanged
-    if any(part.timing.time.dtype.kind != "M" for part in parts):
-        if restart or hints.restart:
-            raise InputError(
-                f"{first.source} holds running totals, which need dates on the standard calendar; "
-                "use .convert_calendar first"
-            )
-        return unchanged
-    started, stated = first.timing.start is not None, first.timing.days is not None
-    if restart is None and not (hints.named or started):
-        return unchanged
-    stamps = np.concatenate([part.timing.periods.time for part in parts])
-    single = stamps.min() == stamps.max() and hints.statistic != "monthly mean"
-    ahead = started and (first.timing.time - first.timing.start > np.timedelta64(1, "D")).any()
-    if first.timing.months or not (single or ahead or stated or Periods(stamps).in_days):
-        return _monthly(parts, stamps, restart) or unchanged
-    if single and not (restart or hints.restart or hints.ranges):
-        return unchanged
-    summed = hints.statistic in ("sum", "mean")
-    if restart is None and (stated and summed if started else stated or summed):
-        return unchanged
-    if restart is None and hints.statistic == "daily mean":
-        if first.array.sizes.get("member", 1) == 1:
-            return _relabelled(parts, units=f"{first.array.attrs['units']}/h")
+    first = parts[0]
+    found = None
+    if restart:
+        found = _as_stated(parts, restart)
+    elif first.hints.named or (first.hints.possible and first.timing.start is not None):
+        found = _as_found(parts)
+    return found or [Amounts(part.array.attrs, part.timing) for part in parts]
+
+
+def _as_stated(parts: list[Part], restart: int) -> list[Amounts]:
+    first = parts[0]
+    done = first.timing.days and first.hints.statistic == "sum" and not first.bounded
+    if done or quantity_of(first.array).rate:
         raise InputError(
-            f"{first.source} holds daily means of the ensemble's 3-hour amounts. State that with "
-            f"units='{first.array.attrs['units']}/3h', or download the daily sums"
+            f"{first.source} holds rates, or the amounts of single steps, so accumulated= does not "
+            "apply to it. open_models takes that argument by model name too"
         )
+    _require_short_steps(parts)
+    return _differenced(Steps(parts), restart)
+
+
+def _as_found(parts: list[Part]) -> list[Amounts] | None:
+    """None leaves the parts as they are."""
+    first, hints, timing = parts[0], parts[0].hints, parts[0].timing
+    if hints.restart == RUN or (timing.lead is not None and hints.from_grib and hints.ecmwf):
+        _require_short_steps(parts)
+    if any(part.timing.time.dtype.kind != "M" for part in parts):
+        return None
+    if _months_apart(parts):
+        return _monthly(parts)
+    settled = [bool(timing.days), hints.statistic in ("sum", "mean")]
+    if any(settled) if timing.start is None else all(settled):
+        return None
+    ensemble, units = first.array.sizes.get("member", 1) > 1, first.array.attrs.get("units")
+    if hints.statistic == "daily mean":
+        return _relabelled(parts, units=f"{units}/{'3h' if ensemble else 'h'}")
     steps = Steps(parts)
     if hints.statistic == "hourly rate":
-        hourly = steps.spacing == HOUR and first.array.sizes.get("member", 1) == 1
-        return _differenced(steps, HOUR, method="time: mean") if hourly else unchanged
-    restart = restart or _restart(steps, hints)
+        hourly = steps.spacing == HOUR and not ensemble
+        return _differenced(steps, HOUR, method="time: mean") if hourly else None
+    if np.ptp(steps.stamp) == 0 and not (hints.restart or hints.ranges):
+        return None
+    restart = _restart(steps, hints)
     if restart == OWN_STEP:
         return _own_steps(steps, hints)
-    return _differenced(steps, restart)
+    return None if restart is None else _differenced(steps, restart)
+
+
+def _months_apart(parts: list[Part]) -> bool:
+    timing = parts[0].timing
+    if timing.months or timing.days:
+        return bool(timing.months)
+    if timing.start is not None and (timing.time - timing.start > np.timedelta64(1, "D")).any():
+        return False
+    stamps = np.unique(np.concatenate([part.timing.periods.time for part in parts]))
+    if stamps.size == 1:
+        return parts[0].hints.statistic == "monthly mean"
+    return not Periods(stamps).in_days
+
+
+def _require_short_steps(parts: list[Part]) -> None:
+    if any(part.timing.time.dtype.kind != "M" for part in parts) or _months_apart(parts):
+        raise InputError(
+            f"{parts[0].source} holds running totals, which need steps of under a month on the "
+            f"standard calendar. Take the differences yourself, and pass accumulated='no' {_WHERE}"
+        )
 
 
 def _relabelled(parts: Sequence[Part], **attrs: str) -> list[Amounts]:
@@ -132,39 +158,30 @@ def _relabelled(parts: Sequence[Part], **attrs: str) -> list[Amounts]:
     return [Amounts(kept | attrs, part.timing) for kept, part in zip(own, parts, strict=True)]
 
 
-def _monthly(parts: list[Part], stamps: np.ndarray, restart: int | None) -> list[Amounts] | None:
+def _monthly(parts: list[Part]) -> list[Amounts] | None:
     """ERA5's monthly means of accumulations are per day, although their units do not say so."""
     first, hints = parts[0], parts[0].hints
-    units, has_leads = first.array.attrs.get("units"), first.timing.lead is not None
-    if restart or hints.restart == RUN or (has_leads and hints.from_grib):
-        raise InputError(
-            f"{first.source} holds running totals a month or more apart. Use daily or shorter "
-            f"steps, or take the differences yourself and pass accumulated='no' {_WHERE}"
-        )
-    # Means for one hour of the day are stamped at that hour.
-    whole_days = np.isin(stamps.astype("datetime64[h]").view(np.int64) % 24, (0, 6)).all()
-    on_the_first = (stamps.astype("datetime64[D]") == stamps.astype("datetime64[M]")).all()
-    of_means = hints.statistic in ("monthly mean", "as downloaded")
-    if of_means and (whole_days or not on_the_first):
-        return _relabelled(parts, units=f"{units}/day")
-    unsettled = hints.ecmwf and not (hints.statistic or "months" in first.array.coords)
-    if (
-        of_means
-        or hints.statistic == "edited"
-        or unsettled
-        or (hints.from_grib and not hints.statistic)
-    ):
-        raise InputError(
-            f"{first.source} is in {units!r}, which could be the amount of each month, or its mean "
-            "for a day (as in ERA5's monthly means) or for an hour. Say which with "
-            f"units='{units}/month', '{units}/day' or '{units}/h' in open_cube, or in the array's "
-            f"attribute 'units'. For totals of whole seasons or years, pass accumulated='no' "
-            f"{_WHERE}"
-        )
-    return None
+    units = first.array.attrs.get("units")
+    if hints.statistic in ("monthly mean", "as downloaded"):
+        stamps = np.concatenate([part.timing.periods.time for part in parts])
+        hours = (stamps - stamps.astype("datetime64[M]")) / np.timedelta64(1, "h")
+        # Means for one hour of the day are stamped at that hour.
+        if (np.isin(hours, (0, 6)) | (hours >= 24)).all():
+            return _relabelled(parts, units=f"{units}/day")
+    elif hints.statistic != "edited":
+        unmarked = hints.ecmwf and "months" not in first.array.coords
+        if hints.statistic or not (hints.from_grib or unmarked):
+            return None
+    raise InputError(
+        f"{first.source} is in {units!r}, which could be the amount of each month, or its mean "
+        "for a day (as in ERA5's monthly means) or for an hour. Say which with "
+        f"units='{units}/month', '{units}/day' or '{units}/h' in open_cube, or in the array's "
+        f"attribute 'units'. For totals of whole seasons or years, pass accumulated='no' {_WHERE}"
+    )
 
 
-def _restart(steps: Steps, hints: Hints) -> int:
+def _restart(steps: Steps, hints: Hints) -> int | None:
+    """None if nothing but a vague name suggests that the values add up."""
     first = steps.parts[0]
     if hints.full_buckets:
         raise InputError(
@@ -174,23 +191,22 @@ def _restart(steps: Steps, hints: Hints) -> int:
     if stated := _from_ranges(steps) or (hints.restart != RUN and hints.restart):
         return stated
     quantity = quantity_of(first.array)
+    rain, depth = quantity.is_rainfall, millimetres_in(quantity.units)
     # ECMWF's forecasts always add up from their start, with a packing error of up to 0.1 mm.
     forecast = hints.ecmwf and hints.from_grib and steps.longest_step >= DAY
-    coarse = hints.ecmwf and (forecast or steps.spacing >= DAY)
-    depth = millimetres_in(quantity.units)
-    noise = (0.1 if coarse and quantity.is_rainfall else 0.001) / depth if depth else 0.0
-    rain = quantity.is_rainfall
-    trial = Trial(restarts_to_try(steps, rain=rain, ecmwf=hints.ecmwf), noise, not rain)
-    found, fell = trial.verdict(steps)
-    if hints.restart == RUN or forecast:
-        if not fell or found == RUN:
-            return RUN
-        found = found if forecast else None
-    if found is None and (
-        hints.from_grib or hints.restart or (hints.ecmwf and fell and steps.spacing < DAY)
-    ):
+    coarse = rain and hints.ecmwf and (forecast or steps.spacing >= DAY)
+    noise = (0.1 if coarse else 0.001) / depth if depth else 0.0
+    known = hints.from_grib or hints.ecmwf or hints.restart == RUN
+    restarts = restarts_to_try(steps, rain=rain, ecmwf=hints.ecmwf)
+    found, falls, persists = Trial(restarts, noise, not rain, 1 if known else 3).verdict(steps)
+    if (hints.restart == RUN or forecast) and not falls:
+        return RUN
+    # Only a model's total is sure to be stamped at its end; a gauge's may include its own day.
+    undated = found == RUN and not (known or steps.started)
+    expected = hints.from_grib or quantity.kind == "running total" or persists
+    if hints.restart == RUN or undated or (found is None and expected):
         raise InputError(f"It is unclear over what time {first.source} adds up. {_CHOICES}")
-    return found or OWN_STEP
+    return found
 
 
 def _from_ranges(steps: Steps) -> int | None:

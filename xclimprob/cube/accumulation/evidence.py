@@ -15,6 +15,16 @@ _FEWEST_WINDOWS, _MOST_WINDOWS = 3, 200
 _ENOUGH = 3
 
 
+class Verdict(NamedTuple):
+    """The seconds between restarts, or None if the values do not show them."""
+
+    restart: int | None
+    falls: bool
+    """Whether the values fall too much for a total that never restarts."""
+    persists: bool
+    """Whether they fall too seldom for the amounts of single steps."""
+
+
 class _Pairs(NamedTuple):
     """For each two stamps that follow each other, sums and counts over the sampled cells."""
 
@@ -39,12 +49,10 @@ class Trial:
     restarts: tuple[int, ...]
     noise: float
     either_sign: bool
+    strictness: int
 
-    def verdict(self, steps: Steps) -> tuple[int | None, bool]:
-        """The time between restarts, or None if the values do not show it; and whether any fell.
-
-        Every file is sampled once, and then the record at random until the evidence is decisive.
-        """
+    def verdict(self, steps: Steps) -> Verdict:
+        """Sample every file once, and then the record at random until the evidence is decisive."""
         windows = steps.windows()
         order = np.random.default_rng(0).permutation(len(windows))
         one_each = {steps.part[windows[k][0]]: k for k in order if windows[k].size >= 8}
@@ -55,10 +63,10 @@ class Trial:
             tallies.append(self._tally(steps, windows[k]))
             if count >= min(len(queue), max(len(first), _FEWEST_WINDOWS)):
                 pairs = _Pairs(*np.concatenate(tallies, axis=1))
-                if (found := self._judge(pairs)) is not None:
+                if (found := self._judge(pairs, self.strictness)) is not None:
                     break
         if not tallies:
-            return None, False
+            return Verdict(None, False, False)
         if found in (RUN, DAY, OWN_STEP) and len(first) > 1:
             for own in (_Pairs(*tally) for tally in tallies[: len(first)]):
                 alone = self._judge(own, strictness=3)
@@ -71,7 +79,9 @@ class Trial:
         inner = _within_days(pairs)
         if found is None and pairs.held.any() and not (pairs.rise + pairs.fall)[inner].any():
             found = OWN_STEP if inner.mean() > 0.7 else None  # A steady rate.
-        return found, bool(pairs.fall.sum() > self._slack * pairs.rise.sum())
+        falls = found != RUN and pairs.fall.sum() > self._slack * pairs.rise.sum()
+        persists = pairs.held.sum() > 4 * pairs.falls.sum() and _weight(pairs.rises) >= 3 * _ENOUGH
+        return Verdict(found, bool(falls), bool(persists))
 
     @property
     def _slack(self) -> float:
@@ -86,7 +96,7 @@ class Trial:
         cells = np.where(rose, change, 0), np.where(fell, -change, 0), rose, fell, held
         return np.stack([steps.part[rows[1:]], since[:-1], since[1:], *np.sum(cells, axis=2)])
 
-    def _judge(self, pairs: _Pairs, strictness: int = 1) -> int | None:
+    def _judge(self, pairs: _Pairs, strictness: int) -> int | None:
         def grows(chosen: np.ndarray) -> bool:
             return bool(pairs.fall[chosen].sum() < self._slack * pairs.rise[chosen].sum())
 

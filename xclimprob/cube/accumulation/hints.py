@@ -63,7 +63,7 @@ def hints_of(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> Hints:
         return Hints()
     listed = bool(_ECMWF_NAMES.fullmatch(name)) or "total precipitation" in quantity.name.lower()
     running, wrf = quantity.kind == "running total", _is_wrf_total(attrs)
-    named = listed or running or wrf or quantity.may_accumulate or "GRIB_stepType" in attrs
+    named = listed or running or wrf or quantity.may_accumulate
     if not named and not quantity.is_rainfall:
         return Hints()
     ecmwf = bool(_ECMWF_NAMES.fullmatch(name)) and (energy or canonical(quantity.units) == "m")
@@ -71,7 +71,8 @@ def hints_of(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> Hints:
     packed = ecmwf and not file_attrs and "scale_factor" in array.encoding
     # Resampling drops ERA5's ``expver``.
     downloaded = "grib_to_netcdf" in history or np.ndim(array.coords.variables.get("expver")) > 0
-    from_grib = step_type == "accum" or (listed and downloaded) or packed
+    # The first edition of GRIB calls some running totals "instant".
+    from_grib = step_type == "accum" or (listed and bool(downloaded or step_type)) or packed
     statistic = quantity.method if quantity.method in ("sum", "mean") and not running else ""
     if reduced := re.findall(r"daily_reduce\(.*?how=\W*(\w+)", history):
         statistic = "daily mean" if reduced[-1] == "mean" else "sum"

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.accumulation.hints import DAY, RUN, Hints
+from xclimprob.cube.time.bounds import bound_names
 from xclimprob.cube.time.timing import Timing
 
 WINDOW = 48
@@ -27,6 +28,12 @@ class Part:
     mask: Callable[[np.ndarray], np.ndarray]
     series: Hashable = None
 
+    @property
+    def bounded(self) -> bool:
+        """Whether time bounds have moved the stamps to the beginnings of their steps."""
+        names = self.timing.names
+        return any(bound_names(name)[0] in names for name in names)
+
 
 class Steps:
     """One row for each time stamp, sorted along chains of stamps that follow each other.
@@ -43,7 +50,8 @@ class Steps:
             time = np.ravel(part.timing.time)
             used = np.flatnonzero(~np.isnat(time))
             start = np.broadcast_to(_seconds(_start(part)) if self.started else 0, time.shape)
-            columns.append((np.full(used.size, number), start[used], _seconds(time)[used], used))
+            ends = _seconds(time) + round(DAY * (part.timing.days or 0)) * part.bounded
+            columns.append((np.full(used.size, number), start[used], ends[used], used))
         table = np.concatenate(columns, axis=1)
         part, start, stamp, _ = table = table[:, np.lexsort(table[2::-1])]
         gaps = np.diff(stamp)

@@ -9,14 +9,13 @@ import xarray as xr
 
 from xclimprob.cube.roles import data_variables
 from xclimprob.cube.space.places import place_of
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.io.open.cube import TABLE_OPTIONS, Sources, expand, open_cube
 from xclimprob.io.open.gridded import format_of, open_gridded
 from xclimprob.io.open.netcdf_store import Store
 from xclimprob.io.save.atomic import PathLike, note_input
-
-_CHUNK_BYTES = 64 * 2**20
 
 
 def open_result(files: Sources, **options: Any) -> xr.Dataset | xr.DataArray:
@@ -39,7 +38,9 @@ def open_saved(path: PathLike) -> xr.Dataset:
     source: Any = path if path.is_dir() else Store.open(path)
     dataset = xr.open_dataset(source, engine="zarr" if path.is_dir() else "store")
     place = place_of(dataset).dims
-    cells = max(1, math.prod(dataset.sizes[dim] for dim in place) * _CHUNK_BYTES // dataset.nbytes)
+    cells = max(
+        1, math.prod(dataset.sizes[dim] for dim in place) * limits.LARGE_CHUNK // dataset.nbytes
+    )
     chunks = dict.fromkeys(dataset.dims, -1)
     for dim in reversed(place):
         chunks[dim] = min(cells, dataset.sizes[dim])
