@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 import xclimprob as xcp
+from xclimprob.cube.conversion import convert_units
 
 GRID = {"lat": [10.0, 11.0], "lon": [30.0, 31.0]}
 SEASONS = {"JJA": (6, 3), "DJF": (12, 3), "OND": (10, 3), "Feb": (2, 1), "JJAS": (6, 4)}
@@ -118,7 +119,7 @@ def _record(random):
         route = "open_cube"
     if route == "array" and bounds and stamp == "end" and step != "month":
         route = "dataset"  # An array alone cannot hold the bounds that would place these.
-    cuts = np.unique(random.integers(1, len(values), pick(random, [0, 0, 1, 3]))).tolist()
+    cuts = np.unique(random.integers(1, max(len(values), 2), pick(random, [0, 0, 1, 3]))).tolist()
     said = f"{form} in {attrs['units']}, by {step}, at its {stamp}, {calendar}, {bounds=}"
     return Spelling(data, name, season, truth, route, cuts, time, said)
 
@@ -227,7 +228,7 @@ def outcome(seed, folder):
         seasons = opened(spelling, folder).prob.season(
             spelling.season, how="total" if rain else None
         )
-        found = seasons.prob.convert("mm" if rain else "degC").compute()
+        found = convert_units(seasons, "mm" if rain else "degC").compute()
     except xcp.InputError as error:
         return f"refused: {error}", said
     found = found.squeeze([dim for dim in found.dims if dim not in spelling.truth.dims])
