@@ -125,3 +125,19 @@ def test_regions_outside_the_data():
 def test_a_grid_is_averaged_to_meet_districts():
     districts = FIELD.prob.area_mean({"w": WEST, "e": EAST})
     xr.testing.assert_allclose(FIELD.prob.regrid(districts), districts)
+
+
+@pytest.mark.parametrize("layout", ["lazy", "by field", "by place"])
+def test_a_district_needs_data_for_half_of_its_area(layout):
+    values = np.ones((70, 10, 10))
+    values[:, :, :3] = np.nan
+    coords = {"time": range(70), "lat": np.arange(-4.5, 5), "lon": np.arange(0.5, 10)}
+    cube = xr.DataArray(np.asfortranarray(values) if layout == "by place" else values, coords)
+    cube = cube.chunk(lon=4) if layout == "lazy" else cube
+    spans = {"border": (7, 12), "abroad": (8, 13), "coast": (1, 6), "sea": (0, 5), "both": (-3, 7)}
+    districts = {name: shapely.box(west, -1, east, 1) for name, (west, east) in spans.items()}
+    with pytest.warns(xcp.DataWarning) as caught:
+        means = cube.prob.area_mean(districts).compute()
+    np.testing.assert_array_equal(means[0], [1, np.nan, 1, np.nan, np.nan])
+    assert [str(w.message).rpartition(": ")[2] for w in caught] == ["abroad", "sea, both"]
+    assert (cube.prob.area_mean({"lat": (-60, 60)}) == 1).all()

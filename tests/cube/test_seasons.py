@@ -35,8 +35,8 @@ def test_daily_and_monthly_values_give_the_same_means_as_pandas():
         ("mm/month", "MS", None, 3, "mm"),
         ("mm/day", "MS", None, 1, "mm/day"),
         ("mm/day", "MS", "total", 91, "mm"),
-        ("kg m-2 s-1", "6h", "total", 91 * 86400, "kg m-2"),
-        ("mm", "MS", "mean", 1, "mm"),
+        ("kg m-2 h-1", "6h", "total", 91 * 24, "kg m-2"),
+        ("mm", "MS", "mean", 1, "mm/month"),
     ],
 )
 def test_totals_follow_the_units(units, freq, how, value, result_units):
@@ -93,9 +93,9 @@ def test_yearly_data_are_told_their_season():
 def test_monthly_observations_match_every_start_and_lead():
     cube = hindcast(pd.date_range("2000", periods=24, freq="MS"), range(5)).prob.season(3)
     obs = series("1990-01", 200, "ME", name="pr", units="mm")
-    obs.values = month_numbers(obs.time) * 1.0
+    obs.values = month_numbers(obs.time) - 23_000.0
     matched = match_observations(obs, cube)
-    np.testing.assert_allclose(matched, 3 * month_numbers(matched.time) + 3)
+    np.testing.assert_allclose(matched, 3 * (month_numbers(matched.time) - 23_000) + 3)
     assert matched.time.size == 198
 
 

@@ -133,7 +133,9 @@ class CubeMethods(AccessorBase):
         """Area-weighted means over boxes, masks or polygons, skipping missing values.
 
         A cell counts by the area that it shares with the region, so a district smaller than a
-        cell still gets a value. Stations and curvilinear cells count if they lie inside.
+        cell still gets a value. Stations and curvilinear cells count if they lie inside. A
+        polygon or a named region with data for under half of its area is NaN, and a warning
+        names it.
 
         Parameters
         ----------

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import RANGES, quantity_of
 from xclimprob.cube.roles import require_role
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
@@ -12,6 +13,7 @@ from xclimprob.errors import DataWarning, InputError
 from xclimprob.kernels.anomalies import subtract_group_means
 
 _POOLED = "pooled members"
+_STALE = ("standard_name", "quantity", *RANGES)
 
 
 def anomalies(cube: xr.DataArray, baseline: tuple[int, int] | None = None) -> xr.DataArray:
@@ -33,10 +35,15 @@ def anomalies(cube: xr.DataArray, baseline: tuple[int, int] | None = None) -> xr
     )
     result = (result if pooled else result.squeeze(_POOLED)).transpose(*cube.dims).rename(cube.name)
     years = periods.years[counted]
-    label = str(cube.attrs.get("long_name") or cube.name or "")
+    quantity = quantity_of(cube)
+    name = (
+        quantity.name if "anomal" in quantity.name.lower() else f"{quantity.name} anomaly".strip()
+    )
     result.attrs = {
-        **{k: v for k, v in cube.attrs.items() if k not in ("standard_name", "valid_range")},
-        "long_name": label if "anomal" in label.lower() else f"{label} anomaly".strip(),
+        **{key: value for key, value in cube.attrs.items() if key not in _STALE},
+        **quantity.differenced(
+            quantity.difference if quantity.difference in ("change", "trend") else "anomaly", name
+        ).attrs(),
         "anomaly_baseline": f"{years.min()}-{years.max()}",
     }
     return result

@@ -1,36 +1,88 @@
-"""Values in other units."""
+"""Values in other units: differences without an offset, rates by each period's own length."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import quantity_of
-from xclimprob.cube.time.calendars import days_in, is_submonthly, is_years, month_numbers
-from xclimprob.cube.time.periods import months_of
-from xclimprob.cube.units import conversion
+from xclimprob.cube.plausibility import Possible, checked, possible, require_known_period
+from xclimprob.cube.quantities import RANGES, STEP_TOTAL, Quantity, quantity_of
+from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.units import conversion, rate_of
+
+Labelled = xr.Dataset | xr.DataArray
+_WITHIN = ("member", "component", "quantile", "training_time")
 
 
-def factors(obj: xr.Dataset | xr.DataArray, to: str) -> tuple[Any, float]:
+def factors(obj: Labelled, to: str, quantity: Quantity | None = None) -> tuple[Any, float]:
     """The scale and offset that take a cube, forecast or product into other units.
 
-    Differences take no offset. Between amounts and rates the scale is a Variable along time.
+    Between amounts and rates the scale is a Variable along time. A ``quantity`` stands in for the
+    object's own, and only its periods are used. No values are checked.
     """
-    quantity = quantity_of(obj)
-    days, months = None, months_of(obj)
-    if "time" in obj.coords and not is_years(time := obj["time"]):
-        if months is not None:
-            days = xr.Variable(time.dims, days_in(month_numbers(time), months))
-        elif is_submonthly(time) and np.diff(time.values).min() == np.timedelta64(1, "D"):
-            days, months = xr.Variable((), 1.0), None
+    quantity = quantity or quantity_of(obj)
+    days, months = _lengths(obj)
+    if days is not None and (quantity.rate is None) != (rate_of(to) is None):
+        require_known_period(quantity, float(days.values.mean()))
     return conversion(quantity.units, to, days, months, difference=quantity.is_difference)
 
 
-def convert_units(array: xr.DataArray, to: str) -> xr.DataArray:
-    """The array in other units."""
-    scale, offset = factors(array, to)
+def convert_units(
+    array: xr.DataArray, to: str, quantity: Quantity | None = None, *, check: bool = True
+) -> xr.DataArray:
+    """The array in other units. Values that cannot be in the stated ones are refused."""
+    quantity, result = quantity or quantity_of(array), array
+    scale, offset = factors(array, to, quantity)
     if isinstance(scale, xr.Variable):
         scale = scale.astype(np.result_type(array.dtype, np.float32))
-    elif scale == 1 and offset == 0:
-        return array.assign_attrs(units=to)
-    return (array * scale + offset).assign_attrs({**array.attrs, "units": to}).rename(array.name)
+    if isinstance(scale, xr.Variable) or scale != 1 or offset != 0:
+        result = (checked(array, limits_of(array, quantity)) if check else array) * scale + offset
+        result.attrs = {key: value for key, value in array.attrs.items() if key not in RANGES}
+        result.name = array.name
+    if (quantity.rate is None) == (rate_of(to) is None):
+        return result.assign_attrs(units=to)
+    result = with_stated_units(result, to).assign_attrs(quantity.marks())
+    result.attrs.pop("standard_name", None)
+    return result
+
+
+def with_stated_units(array: xr.DataArray, units: str) -> xr.DataArray:
+    """The same values under units that are known to be right, whatever ``cell_methods`` says."""
+    attrs, method = {"units": units}, quantity_of(array).method
+    if rate_of(units) is not None:
+        attrs |= {"cell_methods": "time: mean"} if method == "sum" else {}
+    elif method == "mean" and quantity_of(array.assign_attrs(attrs)).kind == "amount":
+        attrs["cell_methods"] = STEP_TOTAL
+    return array.assign_attrs(attrs)
+
+
+def limits_of(obj: Labelled, quantity: Quantity | None = None) -> Possible | None:
+    """What the object's values can be if its units are right."""
+    days = _lengths(obj)[0]
+    return possible(quantity or quantity_of(obj), None if days is None else days.values)
+
+
+def trusting_units(array: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
+    """An array that relies on the forecast's units, and so fails if those cannot be true."""
+    names = ("training_observed", "sample", "mu", "value")[: 1 if "power" in forecast else None]
+    name, limits = next((n for n in names if n in forecast), None), limits_of(forecast)
+    if name is None or limits is None:
+        return array
+    values = checked(forecast[name], limits)
+    if values.chunks is None:
+        return array
+    passed = values.reset_coords(drop=True).isnull().any([d for d in _WITHIN if d in values.dims])
+    return (array + 0 * passed.astype(array.dtype)).assign_attrs(array.attrs).rename(array.name)
+
+
+def _lengths(obj: Labelled) -> tuple[xr.Variable | None, int | None]:
+    """The days along time, and the months, that each value lasts; None where not known."""
+    if "time" not in obj.coords:
+        return None, None
+    periods, time = periods_of(obj), obj.coords.variables["time"]
+    days = periods.day_counts
+    if days is None and periods.in_days and len(periods) > 1:
+        daily = periods[1:].seconds_after(periods[:-1]).min() == 86400
+        days = np.ones(time.shape) if daily else None
+    months = None if periods.in_days else periods.months
+    return None if days is None else xr.Variable(time.dims, days.reshape(time.shape)), months

@@ -2,9 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube, data_variables
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.timeline import Timeline, on_timeline, timeline_of
@@ -40,8 +42,11 @@ class Panel:
         if not self.several:
             return arrays[0]
         stacked = xr.concat(arrays, "variable", coords="minimal", compat="override", join="exact")
-        units = [str(cube.attrs.get("units", "")) for cube in self.cubes.values()]
-        labels = {"variable": [str(name) for name in self.cubes], "units": ("variable", units)}
+        quantities = [quantity_of(cube) for cube in self.cubes.values()]
+        labels: dict[str, Any] = {"variable": [str(name) for name in self.cubes]}
+        labels["units"] = "variable", [quantity.units for quantity in quantities]
+        if any(quantity.is_difference for quantity in quantities):
+            labels["quantity_difference"] = "variable", [q.difference for q in quantities]
         return stacked.assign_coords(labels).drop_attrs(deep=False).rename(None)
 
 

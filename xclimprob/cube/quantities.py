@@ -37,6 +37,8 @@ STEP_TOTAL = "time: sum"
 
 # What the usual CF attributes cannot say, or what a forecast's name for its quantity leaves out.
 MARKS = ("quantity_of", "quantity_kind", "quantity_difference", "units_metadata")
+# Wrong after any arithmetic.
+RANGES = ("valid_range", "valid_min", "valid_max", "actual_range")
 _DESCRIPTIONS = ("standard_name", "long_name", "field", "description")
 _READ = (
     *_DESCRIPTIONS,
@@ -89,6 +91,14 @@ class Quantity:
         if len(kinds) > 1 and "date" in kinds:
             return False
         kinds = {"amount" if k in ("rate", "running total") else k for k in kinds - {"unknown"}}
+        known, unknown = (self, other) if self.of else (other, self)
+        if known.of and not unknown.of and unknown.kind == "unknown":
+            # Units such as t/ha are not those of anything that we know.
+            return (
+                False
+                if known.kind != "unknown" and canonical(unknown.units) not in ("", "1")
+                else None
+            )
         if len(kinds) > 1 and not (self.is_difference or other.is_difference):
             return False
         return self.of == other.of if self.of and other.of else None
@@ -152,8 +162,7 @@ def subject_of(obj: xr.Dataset | xr.DataArray) -> Quantity:
         return next(map(subject_of, obj.data_vars.values()), Quantity())
     if _is_one_variable(obj):
         units = obj["units"].item() if "units" in obj.coords else ""
-        marks = obj["marks"].item().split(";") if "marks" in obj.coords else ()
-        own = dict(mark.split("=") for mark in marks if mark)
+        own = {key: obj[key].item() for key in MARKS if key in obj.coords}
         return _read({"long_name": obj["variable"].item(), "units": units, **own}, None)
     kept = {key: attrs[key] for key in (*MARKS, "rainfall") if key in attrs}
     units = attrs.get("quantity_units", "")
@@ -194,17 +203,21 @@ def _decided(name: str, units: str, variable: str, stated: tuple[tuple[str, str]
     text = re.sub(r"[\W_]+", " ", plain(" ".join(labels)[:1000]).lower())
     methods = attrs.get("cell_methods", "")
     method = (_TIME_METHOD.findall(re.sub(r"\(.*?\)", "", methods).lower()) or [""])[-1]
+    if not method and attrs.get("GRIB_stepType", "").startswith("avg"):
+        method = "mean"
     of = attrs.get("quantity_of") or _subject(variable, text, units, attrs)
     difference = _difference(text, units, attrs)
     kind = _kind(text, units, of, attrs, bool(difference))
     accumulated = attrs.get("GRIB_stepType") == "accum" or re.search(words.ACCUMULATED, text)
-    if kind in ("amount", "unknown") and (
-        RUNNING_TOTAL in methods or (method != "sum" and re.search(words.RUNNING_TOTAL, text))
+    if (
+        kind in ("amount", "unknown")
+        and not difference
+        and (RUNNING_TOTAL in methods or (method != "sum" and re.search(words.RUNNING_TOTAL, text)))
     ):
         kind = "running total"
     if difference == "range" and kind == "count":  # CDD is also consecutive dry days.
         difference = ""
-    event = attrs.get("quantity_event") or words.first(words.EVENTS, text)
+    event = attrs.get("quantity_event") or _event(text)
     return Quantity(
         name,
         units,
@@ -216,6 +229,12 @@ def _decided(name: str, units: str, variable: str, stated: tuple[tuple[str, str]
         method,
         bool(accumulated) and kind in ("amount", "unknown") and method != "sum",
     )
+
+
+def _event(text: str) -> str:
+    start = re.search(words.PROBABILITY, text)
+    found = list(re.finditer(words.EVENT, text[start.start() if start else 0 :]))
+    return (found[-1].lastgroup or "") if found else ""
 
 
 def _subject(variable: str, text: str, units: str, attrs: dict[str, str]) -> str:
@@ -231,7 +250,7 @@ def _subject(variable: str, text: str, units: str, attrs: dict[str, str]) -> str
 def _difference(text: str, units: str, attrs: dict[str, str]) -> str:
     """The one place that decides whether values are a difference, and which."""
     if stated := attrs.get("quantity_difference"):
-        return "" if stated == "no" else stated
+        return stated
     named, scale = words.first(words.DIFFERENCES, text), attrs.get("units_metadata", "")
     rate = rate_of(units)
     if rate and (rate.months >= 120 or rate.amount in TEMPERATURES):

@@ -16,7 +16,7 @@ _SPELLINGS = {
     "degF": rf"{_DEGREES}(f|fahrenheit)(scale)?",
     "m": r"mofwaterequivalent",
     "mm": r"(mm|mill?imet(er|re|ro)s?)((/|per|por|par|pro)(season|saison|temporada|estacao))?",
-    "mm/day": r"mm(/day|/d|perday)",
+    "mm/day": r"mm(/|per)d(ay)?|mmd(ay)?\^?-1",
     "inch": r"in|inch|inches|pulgadas|polegadas|pouces|zoll",
     "hPa": r"mb|millibars|hpa",
     "%": r"per ?cent(age)?|porcentaje|porcentagem|pourcent(age)?|prozent",

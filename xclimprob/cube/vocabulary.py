@@ -46,7 +46,7 @@ DIFFERENCES = {
     "range": r"degree ?days?|grados dia|degres? jours?|amplitud|\b(dtr|[chg]dd|codd)\b|"
     r"(temp\w*|diurnal) range",
     "difference": (
-        r"dif+eren|\b(minus|deviation|desviacion|desvio|increment|err(or|eur|o)|stdd?e?v?|rmse)\b|"
+        r"dif+eren|\b(minus|deviation|desviacion|desvio|increment|err(or|eur|o)?|stdd?e?v?|rmse|variance)\b|"
         r"\bbias\b(?! ?(correct|adjust))"
     ),
 }
@@ -62,16 +62,13 @@ COUNT = (
 )
 SHARE = r"\b(fraction|share|percent(age)?|cover|concentration|siconc|t[xn]\d0p)\b"
 PROBABILITY = r"probabili|wahrscheinlichkeit|\b(probs?|chance|cdf)\b"
-EVENTS = {
-    "below": (
-        r"\b(cdf|at most|below|less than|under|non ?exceed\w*|not exceed\w*|no more than|lower|"
-        r"inferi\w+|moins de|menos de|menor|debajo|abaixo|unter|weniger)\b"
-    ),
-    "above": (
-        r"\b(exceed\w*|more than|at least|above|over|greater|higher|superi\w+|plus de|"
-        r"ma(i)?s de|ma[yi]or|encima|acima|uber|mehr)\b"
-    ),
-}
+# Searched after the word for probability, where the last match counts.
+EVENT = (
+    r"\b(?:(?P<below>cdf|at most|below|less than|no[nt] ?exceed\w*|no more than|lower than|"
+    r"under(?= \d)|inferi\w+|moins de|menos de|menor|debajo|abaixo|unter|weniger)|"
+    r"(?P<above>exceed\w*|more than|at least|no less than|above|over(?= \d)|greater|higher|"
+    r"superi\w+|plus de|mai?s de|ma[yi]or|encima|acima|uber|mehr))\b"
+)
 NEVER_NEGATIVE = (
     r"speed|humidity|streamflow|discharge|runoff|snow(fall|pack)|sunshine|moisture|"
     r"\b(amount|depth|thickness|extent|gusts?|swe|sfcwind|hu[rs]s|sdii|rx\dday|r\d+p(tot)?)\b"

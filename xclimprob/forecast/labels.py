@@ -1,16 +1,21 @@
 """Lining users' thresholds up with a forecast, and naming what is read off it."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.conversion import factors, limits_of, trusting_units
+from xclimprob.cube.plausibility import checked
 from xclimprob.cube.quantities import subject_of
+from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
 
 Threshold = float | Sequence[float] | np.ndarray | xr.DataArray
 _SAME_DEGREES = 1e-4
+_EVENTS = {"cdf": "below", "exceedance": "above"}
 
 
 def as_threshold(x: Threshold, forecast: xr.Dataset) -> xr.DataArray:
@@ -28,12 +33,32 @@ def as_threshold(x: Threshold, forecast: xr.Dataset) -> xr.DataArray:
     for dim in sorted(labelled_dims & (set(forecast.coords) - set(forecast.dims)), key=str):
         if forecast[dim].ndim == 0:
             x = _relabelled(x, dim, forecast[dim].expand_dims(dim)[dim]).squeeze(dim)
-    units = describe(forecast)[1]
-    if units and x.attrs.get("units", units) != units:
-        from xclimprob.cube.conversion import convert_units
+    return _in_units(x, forecast)
 
-        x = convert_units(x, units)
-    return x
+
+def _in_units(x: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
+    """The forecast says whether a threshold is a difference, and how long its period is."""
+    own = canonical(x.attrs.get("units"))
+    several = (
+        forecast["units"].values if "variable" in forecast.dims and "units" in forecast else ()
+    )
+    if own and set(map(canonical, several)) - {own, ""}:
+        raise InputError(
+            f"The threshold is in {own}, and the variables have units of their own; select one "
+            "with .sel(variable=...)"
+        )
+    subject = subject_of(forecast)
+    if not own or canonical(subject.units) in ("", own):
+        return x
+    scale, offset = factors(forecast, subject.units, replace(subject, units=own))
+    if isinstance(scale, xr.Variable):
+        scale = xr.DataArray(scale, {dim: forecast[dim].variable for dim in scale.dims})
+    elif scale == 1 and offset == 0:
+        return x
+    converted = (x * scale + offset).assign_attrs(units=subject.units)
+    if offset:
+        converted = checked(converted, limits_of(forecast))
+    return trusting_units(converted, forecast)
 
 
 def along(values: Threshold, dim: str) -> xr.DataArray:
@@ -68,6 +93,8 @@ def labelled(
             if key in forecast.attrs
         },
     }
+    if name in _EVENTS:
+        product.attrs["quantity_event"] = _EVENTS[name]
     return product
 
 

@@ -6,13 +6,27 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.units import plain
+from xclimprob.errors import InputError
+
 _DIMS = ("category", "categories", "tercile", "terciles", "quintile", "quintiles", "cat")
+# Tried in order, since "below normal" is not "normal".
 _WORDS = {
-    0: r"below|lower|^low|^p?bn?$|dry|drier|cold|cool",
-    2: r"above|upper|^high|^p?an?$|wet|warm|hot",
-    1: r"norm|^mid|near|neutral|^p?nn?$|average",
+    -1: (
+        r"below|^low|lower|^p?bn?$|dry|drier|cold|cool|inferi|dessous|deficit|\bsec(he|o|a)?\b|"
+        r"baj[oa]|baix[oa]|\bfri[oa]|froid|\bunter|trocken|kalt"
+    ),
+    1: (
+        r"above|upper|^high|^p?an?$|wet|warm|hot|superi|dessus|exce[ds]|h?umid[eoa]|humed|encima|"
+        r"arriba|sobre|acima|\balt[oa]\b|calid|quente|chaud|\bue?ber|nass|feucht"
+    ),
+    0: r"norm|^mid|near|neutr|^p?nn?$|average|moyen|medi[oa]|mittel",
 }
-_NUMBERED = re.compile(r"(?:(?:cat|category|tercile|quintile|p|prob\w*?)[ _-]?)?(\d+)")
+_OUTER = re.compile(r"\b(much|well|far|very|extreme\w*|tres|muy|mucho|muito|sehr|weit|deutlich)\b")
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?%? ?- ?[\d.]+ ?%?")
+_NUMBERED = re.compile(
+    r"(?:(?:[cpqt]|cat\w*?|tercile?|quintile?|prob\w*?)[ _-]?)?([-+]?\d+(?:\.\d+)?)"
+)
 
 
 def category_cube(
@@ -30,8 +44,15 @@ def category_cube(
     if dim is None or dim not in (cube := pick_variable(obj, variable)).dims:
         return None
     cube = cube if dim == "category" else cube.rename({dim: "category"})
-    order = _order(cube["category"].values.tolist())
-    return cube if order is None or order == sorted(order) else cube.isel(category=order)
+    labels = cube["category"].values.tolist()
+    order = _order(labels) if len(labels) > 1 else [0]
+    if order is None:
+        raise InputError(
+            f"The categories {labels} do not say which is the lowest. Number them from lowest to "
+            f"highest, as in .assign_coords({dim}={list(range(1, len(labels) + 1))}) if they "
+            "are in that order"
+        )
+    return cube if order == sorted(order) else cube.isel(category=order)
 
 
 def _holds_categories(obj: xr.Dataset | xr.DataArray, dim: Hashable) -> bool:
@@ -44,16 +65,23 @@ def _holds_categories(obj: xr.Dataset | xr.DataArray, dim: Hashable) -> bool:
 
 
 def _text(label: Hashable) -> str:
-    return (label.decode() if isinstance(label, bytes) else str(label)).lower().strip()
+    return (
+        plain(label.decode(errors="replace") if isinstance(label, bytes) else label).lower().strip()
+    )
 
 
 def _order(labels: Sequence[Hashable]) -> list[int] | None:
     """The positions of the lowest to the highest category, if the labels tell."""
     texts = [_text(label) for label in labels]
-    ranks = [int(match[1]) for text in texts if (match := _NUMBERED.fullmatch(text))]
-    if len(ranks) < len(texts):
-        words = [re.sub(r"^(p|prob\w*?)_", "", text) for text in texts]
-        ranks = [next((k for k in _WORDS if re.search(_WORDS[k], word)), -1) for word in words]
-        if sorted(ranks) not in ([0, 1, 2], [0, 2]):
+    numbers = [_NUMBERED.fullmatch(text) or _SPAN.fullmatch(text) for text in texts]
+    if all(numbers):
+        ranks = [float(match[1]) for match in numbers if match]
+    else:
+        words = [re.sub(r"^(p|prob\w*?)_", "", text).replace("_", " ") for text in texts]
+        sides = [next((k for k in _WORDS if re.search(_WORDS[k], w)), np.nan) for w in words]
+        ranks = [
+            side * (2 if _OUTER.search(w) else 1) for side, w in zip(sides, words, strict=True)
+        ]
+        if sum(ranks) != 0:  # Unknown words are NaN.
             return None
     return np.argsort(ranks).tolist() if len(set(ranks)) == len(ranks) else None

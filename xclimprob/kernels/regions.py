@@ -1,4 +1,4 @@
-"""Means over regions, for arrays whose places are their outermost axes in memory."""
+"""Sums over regions, for arrays whose places are their outermost axes in memory."""
 
 import numpy as np
 
@@ -6,11 +6,10 @@ from xclimprob.kernels.compiler.jit import Array, kernel
 
 
 @kernel
-def place_means(
-    values: Array, out: Array, region: Array, y: Array, x: Array, weight: Array
-) -> None:
-    """From ``(y, x, cell)`` to each region's weighted mean of the finite values at its places."""
-    totals, covers = np.zeros(out.shape), np.zeros(out.shape)
+def place_sums(values: Array, out: Array, region: Array, y: Array, x: Array, weight: Array) -> None:
+    """From ``(y, x, cell)`` to each region's weighted sum of finite values, then their weight."""
+    count = out.shape[0] // 2
+    totals, covers = np.zeros((count, out.shape[1])), np.zeros((count, out.shape[1]))
     for at in range(region.size):
         row = np.ascontiguousarray(values[y[at], x[at]])
         total, cover, share = totals[region[at]], covers[region[at]], weight[at]
@@ -18,6 +17,6 @@ def place_means(
             finite = row[cell] - row[cell] == 0
             total[cell] += share * row[cell] if finite else 0.0
             cover[cell] += share if finite else 0.0
-    for index in range(out.shape[0]):
+    for index in range(count):
         for cell in range(out.shape[1]):
-            out[index, cell] = totals[index, cell] / covers[index, cell]
+            out[index, cell], out[count + index, cell] = totals[index, cell], covers[index, cell]

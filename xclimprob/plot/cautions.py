@@ -1,21 +1,20 @@
 """What a reader should know before trusting the latest seasonal forecast."""
 
-import re
 from collections.abc import Iterator
 
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.periods import periods_of, season_label
+from xclimprob.cube.units import canonical
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.kinds import main_variable
 from xclimprob.kernels.seasonal.regression import OUTSIDE_RANGE
-from xclimprob.plot.labels import CELSIUS, number
+from xclimprob.plot.labels import number
 
-_PER_DAY = re.compile(r"mm ?(/ ?d(ay)?|d(ay)?\^?-1)", re.IGNORECASE)
 # Units, the largest seasonal value that is believable in them, and what a larger one is.
-_MISLABELLED = ((_PER_DAY, 120, "seasonal totals"), (CELSIUS, 200, "kelvin"))
+_MISLABELLED = (("mm/day", 120, "seasonal totals"), ("degC", 200, "kelvin"))
 
 
 def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
@@ -41,8 +40,8 @@ def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
         )
     median = products.quantile(latest, 0.5).compute()
     known, units = median.notnull(), describe(latest)[1]
-    for pattern, limit, guess in _MISLABELLED:
-        if pattern.fullmatch(units) and known.any() and (high := median.quantile(0.9)) > limit:
+    for label, limit, guess in _MISLABELLED:
+        if canonical(units) == label and known.any() and (high := median.quantile(0.9)) > limit:
             yield (
                 f"The observations' file gives its units as {units}, but values such as "
                 f"{number(high, 0)} look like {guess}. Amounts keep the file's label; "

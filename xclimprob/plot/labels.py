@@ -1,15 +1,15 @@
 """Which part of a result is shown, and the words and figures for it. Needs no matplotlib."""
 
 import math
-import re
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.quantities import subject_of
 from xclimprob.cube.time.periods import Periods, periods_of, season_label
+from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import main_variable
@@ -18,8 +18,8 @@ from xclimprob.projection.language import scenario_name
 Labelled = xr.Dataset | xr.DataArray
 
 CATEGORY_NAMES = {"below": "Below normal", "normal": "Near normal", "above": "Above normal"}
-_WET = re.compile(r"rain|precip|prcp|prate|^pr$|^tp$", re.IGNORECASE)
-CELSIUS = re.compile(r"deg(ree)?s?[ _]?C(elsius)?|Celsius(_scale)?|°C", re.IGNORECASE)
+
+
 _MOST_PADDING = 24
 
 
@@ -113,11 +113,9 @@ def array_label(field: xr.DataArray, words: str | None = None) -> str:
 
 def is_wet(obj: Labelled) -> bool:
     """Whether more of it means wetter, so that it takes rainfall's colours."""
-    name, units = describe(obj)
-    stand_in = xr.DataArray(0.0, name=name, attrs={"long_name": name, "units": units})
-    return (
-        obj.attrs.get("rainfall", "no") != "no" or bool(_WET.search(name)) or is_rainfall(stand_in)
-    )
+    subject = subject_of(obj)
+    rain = subject.of == "rain" and subject.kind != "date"
+    return rain or obj.attrs.get("rainfall", "no") != "no"
 
 
 def chance(probability: Any) -> str:
@@ -143,7 +141,7 @@ def number(value: Any, digits: int = 2, *, percent: bool = False) -> str:
 
 
 def readable_units(units: str) -> str:
-    return "°C" if CELSIUS.fullmatch(units) else units
+    return "°C" if canonical(units) == "degC" else units
 
 
 def latitude(degrees: float, _: Any = None) -> str:

@@ -1,25 +1,15 @@
 """What a predictor is, in relation to the observations."""
 
-import re
-
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import require_role
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
 from xclimprob.seasonal.training import at_times, ensemble_mean
 
-# Tried in order, on the variable's name, standard name and long name.
-_QUANTITIES = {
-    "sea temperature": r"\b(ssta?|ts|tos|n34a?|iod|dmi)\b|sea surface temp|ni[nñ]o",
-    "air temperature": r"temp|\b(tas|tref|t2m|2t|tmp|tmp2m|tavg|tmean|tm(ax|in)|tasm(ax|in))a?\b",
-    "height": r"geopotential|\b(zg?|gh|hgt)\d*\b",
-    "pressure": r"pressure|\b(psl|m?slp|msl)\b",
-    "wind": r"wind|\b[uv]a?\d*\b",
-}
 # Marks values of an earlier season, whose relation to the target can have either sign.
 _EARLIER = "predictor_of"
 
@@ -33,9 +23,8 @@ def same_quantity(predictor: xr.DataArray, obs: xr.DataArray) -> bool:
         return False
     if _EARLIER in predictor.attrs:
         return False
-    mine, theirs = _quantity(predictor), _quantity(obs)
-    if mine and theirs:
-        return mine == theirs
+    if (same := quantity_of(predictor).same_as(quantity_of(obs))) is not None:
+        return same
     if predictor.name is not None and predictor.name == obs.name:
         return True
     # A name that says nothing is taken as the usual case, models of the observed variable.
@@ -114,15 +103,3 @@ def matched_predictor(further: xr.DataArray, cube: xr.DataArray) -> xr.DataArray
         mean.drop_vars("months", errors="ignore").rename(further.name).assign_attrs(further.attrs)
     )
     return mean if "model" in mean.dims else mean.expand_dims(model=cube.sizes["model"])
-
-
-def _quantity(array: xr.DataArray) -> str | None:
-    described = [
-        array.name or "",
-        *(array.attrs.get(k, "") for k in ("standard_name", "long_name")),
-    ]
-    text = re.sub(r"[\W_]+", " ", " ".join(map(str, described)).lower())
-    # Anomalies of rain are not rainfall, but they do predict it with a positive slope.
-    if is_rainfall(array) or is_rainfall(xr.DataArray(0, name=re.sub(r"anom\w*", "", text))):
-        return "rainfall"
-    return next((name for name, words in _QUANTITIES.items() if re.search(words, text)), None)

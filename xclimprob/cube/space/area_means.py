@@ -1,5 +1,6 @@
 """Means over boxes, masks and polygons."""
 
+import functools
 import math
 import warnings
 from collections.abc import Hashable, Sequence
@@ -8,20 +9,25 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.space.footprints import Footprint, Surface, regions_by_name
+from xclimprob.cube.space.footprints import Footprint, Surface, is_box, regions_by_name
 from xclimprob.cube.space.outlines import as_text, signed_area
 from xclimprob.cube.space.places import AXIS_ATTRS, describe_place, replace_place
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.engine.whole_fields import map_fields
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.kernels.regions import place_means
+from xclimprob.kernels.regions import place_sums
 from xclimprob.kernels.regridding import run_sums
 
 _SHORTEST_ROW, _TILE_VALUES = 64, 2**23
+# Half, less rounding.
+_LEAST_SHARE = 0.4999
 
 
 def area_mean(cube: xr.DataArray, regions: Any = None, *, name: str | None = None) -> xr.DataArray:
-    """Area-weighted means of the finite values: along ``region``, or placeless for a single one."""
+    """Area-weighted means of the finite values: along ``region``, or placeless for a single one.
+
+    A district with data for under half of its area is NaN. A lone box or mask only crops the data.
+    """
     surface = Surface(cube)
     place = surface.place
     if not place.dims:
@@ -29,38 +35,50 @@ def area_mean(cube: xr.DataArray, regions: Any = None, *, name: str | None = Non
     named = regions_by_name(regions, name)
     if named is not None and not named:
         raise InputError("There are no regions to average over")
-    footprints = [surface.footprint(r) for r in ([regions] if named is None else named.values())]
-    empty = [str(key) for key, f in zip(named or [""], footprints, strict=True) if not f.cells.size]
-    if len(empty) == len(footprints):
+    given = [regions] if named is None else list(named.values())
+    footprints = [surface.footprint(region) for region in given]
+    if not any(footprint.cells.size for footprint in footprints):
         raise InputError(
             f"No overlap in space: no region touches the data ({describe_place(place)}). "
             "Check that corners are (longitude, latitude), in degrees"
         )
-    if empty:
-        message = f"Regions outside the data are NaN ({len(empty)}): {', '.join(empty[:5])}"
-        warnings.warn(message, DataWarning, stacklevel=3)
+    crops = named is None and (
+        regions is None or is_box(regions) or isinstance(regions, xr.DataArray)
+    )
+    names = np.array([str(key) for key in named or ["the polygon"]])
+    shares = np.array([1.0 if crops else surface.share_inside(f) for f in footprints])
+    _name_lacking(names[shares < _LEAST_SHARE], "outside the data")
+    # Stations have no area, so one that reports stands for its district.
+    areal = [not crops and place.kind == "grid" and region is not None for region in given]
+    least = np.where(areal, _LEAST_SHARE / np.maximum(shares, 1e-9), 0)
     others = [dim for dim in cube.dims if dim not in place.dims]
     data = cube.variable.transpose(*others, *place.dims).data
-    means = _means(data if len(place.dims) == 2 else data[..., None, :], footprints)
+    sums = _sums(data if len(place.dims) == 2 else data[..., None, :], footprints)
+    if isinstance(sums, np.ndarray):
+        means = _ratios(sums, least, names)
+    else:
+        halved = (*sums.chunks[:-1], (len(names),))
+        ratios = functools.partial(_ratios, least=least, names=names)
+        means = sums.map_blocks(ratios, chunks=halved, meta=np.empty((0,) * sums.ndim, sums.dtype))
     if named is None:
         return replace_place(cube, place, xr.Variable(others, means[..., 0]), {})
     coords = _region_coords(list(named), footprints)
     return replace_place(cube, place, xr.Variable((*others, "region"), means), coords)
 
 
-def _means(data: Any, footprints: Sequence[Footprint]) -> Any:
-    """From ``(..., y, x)`` to ``(..., region)``, reading memory in its own order."""
+def _sums(data: Any, footprints: Sequence[Footprint]) -> Any:
+    """From ``(..., y, x)`` to each region's sum, then its cover, reading memory in its order."""
     region = np.repeat(np.arange(len(footprints)), [f.cells.size for f in footprints])
     y, x = np.divmod(np.concatenate([f.cells for f in footprints]), data.shape[-1])
     weights = np.concatenate([f.weights / (f.weights.sum() or 1) for f in footprints])
     if not isinstance(data, np.ndarray) or not _is_stored_by_place(data):
-        return _chunk_means(data, region, y, x, weights, len(footprints))
+        return _chunk_sums(data, region, y, x, weights, len(footprints))
     array, dtype = xr.DataArray(data), np.result_type(data.dtype, np.float32)
     inputs = [In(array, array.dims[-2:], dtype, strided=True)]
-    outputs = [Out(dtype, {"region": len(footprints)})]
+    outputs = [Out(dtype, {"region": 2 * len(footprints)})]
     cells = max(_SHORTEST_ROW, _TILE_VALUES // math.prod(data.shape[-2:]))
-    (means,) = apply_kernel(place_means, inputs, outputs, region, y, x, weights, tile_cells=cells)
-    return np.moveaxis(means.values, 0, -1)
+    (sums,) = apply_kernel(place_sums, inputs, outputs, region, y, x, weights, tile_cells=cells)
+    return np.moveaxis(sums.values, 0, -1)
 
 
 def _is_stored_by_place(data: np.ndarray) -> bool:
@@ -68,7 +86,7 @@ def _is_stored_by_place(data: np.ndarray) -> bool:
     return min(steps, default=0) >= _SHORTEST_ROW * data.itemsize
 
 
-def _chunk_means(data: Any, region: Any, y: Any, x: Any, weights: Any, count: int) -> Any:
+def _chunk_sums(data: Any, region: Any, y: Any, x: Any, weights: Any, count: int) -> Any:
     """Each spatial chunk is summed where it lies, and one that no region touches is not read."""
     chunks = getattr(data, "chunks", [(size,) for size in data.shape])
     rows, columns = (np.cumsum((0, *sizes)) for sizes in chunks[-2:])
@@ -82,16 +100,23 @@ def _chunk_means(data: Any, region: Any, y: Any, x: Any, weights: Any, count: in
         runs = _runs(region[own], cells)
         shape = (2 * count,)
         parts.append(map_fields(run_sums, data[..., down, across], shape, runs, weights[own]))
-    sums = parts[0] if len(parts) == 1 else np.stack(parts).sum(0)
-    if isinstance(sums, np.ndarray):
-        return _ratios(sums)
-    halved = (*sums.chunks[:-1], (count,))
-    return sums.map_blocks(_ratios, chunks=halved, meta=np.empty((0,) * sums.ndim, sums.dtype))
+    return parts[0] if len(parts) == 1 else np.stack(parts).sum(0)
 
 
-def _ratios(sums: np.ndarray) -> np.ndarray:
+def _ratios(sums: np.ndarray, least: np.ndarray, names: np.ndarray) -> np.ndarray:
     total, cover = np.split(sums, 2, axis=-1)
-    return total / np.where(cover > 0, cover, sums.dtype.type(np.nan))
+    enough, fields = cover > least, tuple(range(sums.ndim - 1))
+    _name_lacking(
+        names[(cover > 0).any(fields) & ~enough.any(fields) & (least < 1)], "without values"
+    )
+    return total / np.where(enough, cover, sums.dtype.type(np.nan))
+
+
+def _name_lacking(names: np.ndarray, how: str) -> None:
+    if names.size:
+        listed = ", ".join(names[:20]) + ", ..." * (names.size > 20)
+        message = f"Regions {how} for over half of their area are NaN ({names.size}): {listed}"
+        warnings.warn(message, DataWarning, stacklevel=5)
 
 
 def _runs(region: np.ndarray, cells: np.ndarray) -> np.ndarray:

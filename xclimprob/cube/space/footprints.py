@@ -28,6 +28,7 @@ class Footprint:
     cells: np.ndarray
     weights: np.ndarray
     rings: Rings
+    of_mask: bool = False
 
 
 def regions_by_name(regions: Any, name: str | None) -> dict[Hashable, Any] | None:
@@ -40,7 +41,7 @@ def regions_by_name(regions: Any, name: str | None) -> dict[Hashable, Any] | Non
         regions = regions.to_geodataframe()
     if hasattr(regions, "crs") or (isinstance(regions, Mapping) and "features" in regions):
         return {key: _Outline(rings) for key, rings in polygons.named_rings(regions, name).items()}
-    if not isinstance(regions, Mapping) or _is_box(regions) or isinstance(regions.get("type"), str):
+    if not isinstance(regions, Mapping) or is_box(regions) or isinstance(regions.get("type"), str):
         return None
     return dict(regions)
 
@@ -50,7 +51,7 @@ class _Outline:
     rings: Rings
 
 
-def _is_box(region: Any) -> bool:
+def is_box(region: Any) -> bool:
     return isinstance(region, Mapping) and bool(region) and set(map(plain, region)) <= _BOX_KEYS
 
 
@@ -118,8 +119,18 @@ class Surface:
         if isinstance(region, _Outline):
             return self._of_rings(region.rings)
         return self._of_rings(
-            _box_rings(region) if _is_box(region) else polygons.polygon_rings(region)
+            _box_rings(region) if is_box(region) else polygons.polygon_rings(region)
         )
+
+    def share_inside(self, footprint: Footprint) -> float:
+        """How much of a region's area lies on the grid; all of it where cells have no edges."""
+        if self.axes is None or not footprint.rings or not footprint.cells.size:
+            return float(footprint.cells.size > 0)
+        corners = np.concatenate(footprint.rings)
+        box = np.array([corners.min(0), corners.max(0)]).T
+        whole = outlines.covered_areas(footprint.rings, *box)[2].sum()
+        inside = self._of_rings(footprint.rings) if footprint.of_mask else footprint
+        return float(min(inside.weights.sum() / whole, 1)) if whole > 0 else 1.0
 
     def _of_rings(self, rings: Rings) -> Footprint:
         if self.axes is None or not rings:
@@ -163,7 +174,7 @@ class Surface:
             ]
             edges = columns.edges - 360 * (columns.edges[0] >= 180)
             rings = outlines.outline_of_cells(inside > 0, edges, rows.edges)
-        return Footprint(np.flatnonzero(weights), weights[weights > 0], rings)
+        return Footprint(np.flatnonzero(weights), weights[weights > 0], rings, of_mask=True)
 
 
 def _box_rings(box: Mapping[str, Any]) -> Rings:

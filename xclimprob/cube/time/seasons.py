@@ -7,7 +7,9 @@ from typing import Literal
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.conversion import convert_units, limits_of
+from xclimprob.cube.plausibility import checked, require_known_period
+from xclimprob.cube.quantities import RANGES, STEP_TOTAL, quantity_of
 from xclimprob.cube.roles import require_role
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.calendars import (
@@ -21,12 +23,13 @@ from xclimprob.cube.time.calendars import (
 )
 from xclimprob.cube.time.periods import Periods, months_of, periods_of
 from xclimprob.cube.time.starts import reached_leads
-from xclimprob.cube.units import rate_of
+from xclimprob.cube.units import canonical
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.whole_fields import TASK_BYTES
 from xclimprob.errors import InputError
 
 How = Literal["mean", "total"] | None
+_STALE = ("pointwidth", *RANGES)
 
 
 def season(
@@ -54,7 +57,15 @@ def season(
     periods = periods_of(cube)
     if periods.in_days or (periods.months == 1 and not periods.by_year):
         return aggregate(cube, np.array([first]), months, how)
-    return _declared(cube, first, months, year)
+    cube = _declared(cube, first, months, year)
+    quantity = quantity_of(cube)
+    if how == "total" and quantity.rate:
+        return convert_units(cube, quantity.rate.amount).assign_attrs(cell_methods=STEP_TOTAL)
+    if how == "mean" and quantity.of == "rain" and quantity.kind == "amount" and quantity.units:
+        return convert_units(cube, f"{canonical(quantity.units)}/month")
+    if how == "total":
+        require_known_period(quantity, 30.0 * months)
+    return cube
 
 
 def _labelled_season(cube: xr.DataArray, first: int, months: int) -> xr.DataArray:
@@ -134,7 +145,7 @@ def aggregate(
             f"{season_name(calendar_months[0], months)} season; use data that cover all its months"
         )
     factors, attrs = _step_weights(cube, numbers, days, how)
-    if attrs["cell_methods"] == "time: sum" and attrs.get("units") == cube.attrs.get("units"):
+    if attrs["cell_methods"] == STEP_TOTAL and attrs.get("units") == cube.attrs.get("units"):
         _require_whole_cover(periods, days)
     begin, end = np.searchsorted(numbers, firsts), np.searchsorted(numbers, firsts + months)
     steps = begin[:, None] + np.arange((end - begin).max())
@@ -157,7 +168,7 @@ def aggregate(
         result, coords["lead"] = _weighted_sums(cube, ("time", "lead"), flat, weights), leads
     result = derived(result.assign_coords(coords).transpose(*cube.dims), cube)
     result.attrs = attrs
-    return result
+    return checked(result, limits_of(result)) if attrs["cell_methods"] == STEP_TOTAL else result
 
 
 def _first_leads(cube: xr.DataArray, firsts: np.ndarray, months: int) -> np.ndarray | None:
@@ -211,23 +222,29 @@ def _step_weights(
     cube: xr.DataArray, numbers: np.ndarray, days: np.ndarray, how: How
 ) -> tuple[np.ndarray, dict]:
     """What each step is multiplied by, and the attributes of the result."""
-    rate = rate_of(cube.attrs.get("units"))
-    amount, period = (
-        (rate.amount, np.nan if rate.months == 1 else rate.length()) if rate else ("", None)
-    )
-    per_month = period is not None and np.isnan(period)
-    is_amount = per_month or (period is None and is_rainfall(cube))
-    attrs = {k: v for k, v in cube.attrs.items() if k not in ("pointwidth", "actual_range")}
-    if how == "mean" or (how is None and not is_amount):
-        return np.ones_like(days) if is_amount else days, {**attrs, "cell_methods": "time: mean"}
-    attrs["cell_methods"] = "time: sum"
-    if period is None:
+    quantity, step = quantity_of(cube), float(days.mean())
+    rate = quantity.rate
+    per_month = rate is not None and rate.months == 1
+    is_amount = per_month or (quantity.of == "rain" and quantity.kind in ("amount", "count"))
+    total = how == "total" or (how is None and is_amount)
+    if total or rate or quantity.of == "rain" or quantity.kind == "running total":
+        require_known_period(quantity, step)
+    attrs = {key: value for key, value in cube.attrs.items() if key not in _STALE}
+    attrs["cell_methods"] = STEP_TOTAL if total else "time: mean"
+    if not total:
+        per = "month" if step >= 28 else "day" if step == 1 else ""
+        if is_amount and quantity.kind == "amount" and quantity.units and per:
+            # The mean of monthly amounts is an amount per month.
+            attrs |= {"units": f"{canonical(quantity.units)}/{per}"} | quantity.marks()
+            attrs.pop("standard_name", None)
+        return np.ones_like(days) if is_amount else days, attrs
+    if rate is None:
         return np.ones_like(days), attrs
+    attrs |= {"units": rate.amount} | quantity.marks()
     attrs.pop("standard_name", None)
-    attrs["units"] = amount
     if per_month:
         return (days / days_in(numbers) if days.max() < 28 else np.ones_like(days)), attrs
-    return days / period, attrs
+    return days / rate.length(), attrs
 
 
 def _weighted_sums(

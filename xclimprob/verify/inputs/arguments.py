@@ -180,8 +180,17 @@ def _levels(forecast: xr.Dataset, options: Options) -> tuple[float, ...]:
         )
     if "event" in forecast.attrs and given is None and edges is None:
         raise InputError(
-            "This is the probability of one event, so say which: pass the threshold that it is of "
-            "exceeding, as in edges=[250], or observations that are True where it happened"
+            f"This is the probability of one event, a value {forecast.attrs['event']} a "
+            "threshold. Pass that, as in edges=[250], or observations that are True where the "
+            "event happened"
+        )
+    halves = isinstance(edges, list | tuple) and [e for e in edges if isinstance(e, Real)] == [0.5]
+    below = forecast.attrs.get("event") == "below"
+    if below and halves and not str(forecast.attrs.get("long_name")).endswith(" 0.5"):
+        raise InputError(
+            "This is the probability of at most a threshold other than 0.5. Pass that threshold "
+            "as edges=[...] with the observed amounts, or observations that are True where the "
+            "event happened, as in obs.astype(bool)"
         )
     count = forecast.sizes.get("category") if "probability" in forecast else None
     if count and given is None and edges is None:

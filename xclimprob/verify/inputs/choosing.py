@@ -10,7 +10,7 @@ from xclimprob.cube.time.folds import folds_of
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.verify.inputs.arguments import Setup
 from xclimprob.verify.inputs.options import Names
-from xclimprob.verify.inputs.subjects import is_deterministic
+from xclimprob.verify.inputs.subjects import POSSIBLE, is_deterministic
 from xclimprob.verify.request import FEWEST_YEARS, Score
 
 _MOST_PAIRED = 1000
@@ -36,7 +36,7 @@ def choose(
         for name in names:
             if reason := obstacles.to(name, table[name]):
                 raise InputError(f"Cannot work out {name}: {reason}")
-        return names
+        return obstacles.settled(names)
     names = tuple(table) if asked else default or tuple(n for n in table if _usual(table[n], setup))
     reasons = {name: obstacles.to(name, table[name]) for name in names}
     if all(reason or name == "count" for name, reason in reasons.items()):
@@ -44,7 +44,7 @@ def choose(
     if setup.unit_clash:
         message = f"Scores in the quantity's units are left out, because {setup.unit_clash}"
         warnings.warn(message, DataWarning, stacklevel=4)
-    return tuple(name for name, reason in reasons.items() if not reason)
+    return obstacles.settled(tuple(name for name, reason in reasons.items() if not reason))
 
 
 def category_count(setup: Setup) -> int:
@@ -72,6 +72,15 @@ class _Obstacles:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.parts, self.request = setup, setup.parts, setup.request
         self._no_climate: str | None = None
+        self._use_units: set[str] = set()
+
+    def settled(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        """The final choice. Misstated units need not stop scores that do not depend on them."""
+        if self._use_units.isdisjoint(names):
+            for part in self.parts.values():
+                if POSSIBLE in part.attrs and not part.attrs[POSSIBLE].uneven:
+                    del part.attrs[POSSIBLE]
+        return names
 
     def to(self, name: str, score: Score) -> str:
         """The first reason why a score cannot be had, or an empty string."""
@@ -113,7 +122,10 @@ class _Obstacles:
                 "all its hindcasts together, or pass climatology='sample' for observed edges"
             )
         unit_free = own_scale or name in _UNIT_FREE or field in _CATEGORICAL - {"probs"}
-        return "" if unit_free else self.setup.unit_clash
+        if unit_free:
+            return ""
+        self._use_units.add(name)
+        return self.setup.unit_clash
 
     def _climate(self, needs_record: bool) -> str:
         truth, request = self.parts["truth"], self.request

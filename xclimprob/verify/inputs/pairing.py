@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.conversion import convert_units, factors, limits_of
+from xclimprob.cube.plausibility import Possible
+from xclimprob.cube.quantities import Quantity, quantity_of, subject_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.matching import match_observations, observed_record
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.units import canonical
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
-from xclimprob.forecast.dataset import describe
 from xclimprob.forecast.labels import as_threshold
 from xclimprob.verify.inputs.regridded import regrid_as_read
-from xclimprob.verify.inputs.subjects import DISTRIBUTION, WITHIN, is_raw, main_of
+from xclimprob.verify.inputs.subjects import DISTRIBUTION, POSSIBLE, WITHIN, is_raw, main_of
 
 _CLIMATE = (
     *("training_observed", "climatology_mu", "climatology_sigma", "climatology_dof"),
@@ -47,8 +49,10 @@ def pair(subject: xr.Dataset, obs: xr.DataArray | xr.Dataset | None) -> Pairing:
         return _carried(subject)
     record, subject = _record(obs, subject)
     as_it_came = is_raw(subject) or "probability" in subject
+    own, observed = subject_of(subject), quantity_of(record)
+    clash, possible = "", None
     if converts := as_it_came and "edges" not in subject:
-        subject, clash = _raw_in_units(subject, record)
+        subject, clash, possible = _raw_in_units(subject, observed)
     if not _same_labels(subject, record):
         if as_it_came and "geometry" not in subject.coords:
             subject = _moved(subject, record, "bilinear")
@@ -56,9 +60,11 @@ def pair(subject: xr.Dataset, obs: xr.DataArray | xr.Dataset | None) -> Pairing:
             subject, record = _meet_in_place(subject, record)
         record = _on_labels(record, subject, subject.coords)
     if not converts:
-        record, clash = _in_units(record, describe(subject)[1])
+        record, clash, possible = _in_units(record, observed, own)
     positions = record.indexes["time"].get_indexer(subject.indexes["time"])
     truth = _truth(subject, _at_times(record.variable, positions), record)
+    if possible:
+        subject, truth = (part.assign_attrs({POSSIBLE: possible}) for part in (subject, truth))
     return Pairing(_bare(subject), truth, positions >= 0, clash)
 
 
@@ -70,17 +76,15 @@ def pair_other(other: xr.Dataset, pairing: Pairing) -> tuple[xr.Dataset, str]:
         other = _on_times(other, pairing.forecast["time"])
     else:
         other = other.isel(time=0)
-    units = describe(pairing.truth)[1]
+    own, wanted = subject_of(other), subject_of(pairing.truth)
     if is_raw(other):
-        other, clash = _raw_in_units(other, observed.assign_attrs(units=units))
-    elif "probability" not in other:
-        probe = xr.DataArray([0.0, 1.0], attrs={"units": describe(other)[1]})
-        converted, clash = _in_units(probe, units)
-        if clash or not np.allclose(converted, probe):
-            raise InputError(
-                f"One forecast is in {describe(other)[1]} and the other in {units}; make both "
-                "from observations in the same units"
-            )
+        other, clash, possible = _raw_in_units(other, wanted)
+        other = other.assign_attrs({POSSIBLE: possible} if possible else {})
+    elif "probability" not in other and any(_in_units(xr.DataArray(0.0), own, wanted)[1:]):
+        raise InputError(
+            f"One forecast is in {own.units} and the other in {wanted.units}; change one with "
+            f".prob.convert({wanted.units!r})"
+        )
     other = _moved(other, observed, "bilinear" if is_raw(other) else "nearest")
     relabelled = {
         name: _on_labels(array, pairing.forecast, pairing.forecast.indexes)
@@ -98,7 +102,7 @@ def _carried(subject: xr.Dataset) -> Pairing:
     if "training_time" in subject.coords:
         trained = periods_of(subject).among(periods_of(subject, "training_time"))
         verified = trained if trained.any() else verified
-    observed = subject["observed"].assign_attrs(long_name=describe(subject)[0]).rename(None)
+    observed = subject["observed"].assign_attrs(long_name=subject_of(subject).name).rename(None)
     return Pairing(_bare(subject), _truth(subject, observed.variable, observed), verified)
 
 
@@ -159,30 +163,34 @@ def _grows(array: xr.DataArray, target: xr.DataArray) -> bool:
     return growth > 1 and growth * array.nbytes > limits.BATCH
 
 
-def _in_units(array: xr.DataArray, units: str) -> tuple[xr.DataArray, str]:
-    own = array.attrs.get("units", "")
-    if not own or not units or own == units:
-        return array, ""
-    from xclimprob.cube.conversion import convert_units
-
+def _in_units(
+    array: xr.DataArray, own: Quantity, wanted: Quantity
+) -> tuple[xr.DataArray, str, Possible | None]:
+    """The converted array; why it could not be; and what its values can be if they changed."""
+    if not canonical(own.units) or not canonical(wanted.units) or own.units == wanted.units:
+        return array, "", None
+    # Users subtract climatologies themselves, so one side that says so speaks for both.
+    own = replace(own, difference=own.difference or wanted.difference)
     try:
-        return convert_units(array, units), ""
-    except InputError:
-        return array, (
-            f"'{own}' cannot be converted to '{units}'; correct the 'units' attribute of the "
-            "forecast or of the observations"
-        )
+        converted = convert_units(array, wanted.units, own, check=False)
+    except InputError as error:
+        return array, f"'{own.units}' cannot be converted to '{wanted.units}'. {error}", None
+    if converted.data is array.data:
+        return converted, "", None
+    # Whatever is no rain or temperature can be anything.
+    result = replace(wanted, difference=own.difference, of=wanted.of or own.of)
+    possible = limits_of(converted, result) or Possible(-math.inf, math.inf, "", "")
+    scale = np.asarray(factors(array, wanted.units, own)[0])
+    return converted, "", replace(possible, uneven=bool(np.ptp(scale)))
 
 
-def _raw_in_units(subject: xr.Dataset, record: xr.DataArray) -> tuple[xr.Dataset, str]:
-    if "sample" not in subject:
-        return subject, ""
-    units = str(record.attrs.get("units", ""))
-    if units == describe(subject)[1]:
-        return subject, ""
-    sample, clash = _in_units(subject["sample"], units)
-    attrs = {"quantity_units": units} if units else {}
-    return subject.assign(sample=sample).assign_attrs(attrs), clash
+def _raw_in_units(subject: xr.Dataset, wanted: Quantity) -> tuple[xr.Dataset, str, Possible | None]:
+    own = subject_of(subject)
+    if "sample" not in subject or own.units == wanted.units:
+        return subject, "", None
+    sample, clash, possible = _in_units(subject["sample"], own, wanted)
+    attrs = {"quantity_units": wanted.units} if wanted.units else {}
+    return subject.assign(sample=sample).assign_attrs(attrs), clash, possible
 
 
 def _on_labels(
@@ -223,7 +231,7 @@ def _truth(subject: xr.Dataset, observed: xr.Variable, record: xr.DataArray) -> 
     known = validation == FORWARD or validation.isdigit()
     attrs = subject.attrs | {"validation": validation if known else "1"}
     if not attrs.get("quantity_units"):
-        attrs["quantity"], attrs["quantity_units"] = describe(record)
+        attrs |= quantity_of(record).subject_attrs()
     if "training_observed" in subject or "climatology_mu" in subject:
         variables = {name: subject.variables[name] for name in _CLIMATE if name in subject}
         labels = {}
@@ -232,7 +240,7 @@ def _truth(subject: xr.Dataset, observed: xr.Variable, record: xr.DataArray) -> 
         variables = {"training_observed": record.variable.to_base_variable().copy(deep=False)}
         variables["training_observed"].dims = dims
         labels = {"training_time": record["time"].values}
-        if is_rainfall(record):
+        if quantity_of(record).is_rainfall:
             variables["power"], attrs["rainfall"] = xr.Variable((), 1.0), "detected"
     variables["observed"] = observed
     held = {dim for variable in variables.values() for dim in variable.dims}

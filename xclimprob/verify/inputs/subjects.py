@@ -8,7 +8,9 @@ import re
 
 import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import climatology_of
 from xclimprob.forecast.dataset import is_forecast, new_forecast
@@ -20,7 +22,8 @@ DISTRIBUTION = (
     *("power", "lower_bound", "upper_bound"),
 )
 WITHIN = ("member", "component", "quantile", "category", "edge", "training_time")
-_PROBABILITY = re.compile(r"probability|^probs?(_|$)", re.IGNORECASE)
+# The attribute that holds what values can be, where a score relies on a conversion of units.
+POSSIBLE = "possible"
 
 
 def as_subject(
@@ -51,8 +54,8 @@ def as_subject(
             )
         cube = cube.astype("float32").drop_attrs(deep=False)
     if not {"member", "quantile"} & set(cube.dims):
-        if event or any(map(_PROBABILITY.search, _names_of(cube))):
-            return _with_time(_event_probabilities(cube))
+        if event or quantity_of(cube).kind == "probability":
+            return _with_time(_event_probabilities(cube, event))
         if not (pool_models and "model" in cube.dims):
             cube = cube.drop_vars("member", errors="ignore").expand_dims("member")
             return _with_time(new_forecast({"sample": cube}, like=cube, method="raw"))
@@ -88,18 +91,18 @@ def _probabilities(cube: xr.DataArray) -> xr.Dataset:
     return subject
 
 
-def _names_of(cube: xr.DataArray) -> list[str]:
-    return [str(cube.name), *(str(cube.attrs.get(k, "")) for k in ("long_name", "standard_name"))]
+def _event_probabilities(cube: xr.DataArray, as_observed: bool) -> xr.Dataset:
+    """The chance of one event, as two categories about an edge.
 
-
-def _event_probabilities(cube: xr.DataArray) -> xr.Dataset:
-    """The chance of exceeding one edge, as two categories."""
-    chance = cube / 100 if cube.attrs.get("units") in ("%", "percent") else cube
+    Where it is observed as true or false, the event is the upper category, whatever it is.
+    """
+    chance = cube / 100 if "%" in canonical(cube.attrs.get("units")) else cube
     pair = [(1 - chance).variable, (1.0 * chance).variable]
-    values = xr.Variable.concat(pair[::-1] if cube.name == "cdf" else pair, "category")
+    below = not as_observed and quantity_of(cube).event == "below"
+    values = xr.Variable.concat(pair[::-1] if below else pair, "category")
     coords = {name: c for name, c in cube.coords.items() if name != "category"}
     probs = xr.DataArray(values, coords, attrs=cube.attrs)
-    return _probabilities(probs).assign_attrs(event=1)
+    return _probabilities(probs).assign_attrs(event="below" if below else "above")
 
 
 def _with_time(subject: xr.Dataset) -> xr.Dataset:

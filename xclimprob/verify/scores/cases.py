@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.missing import Dry, each_block
+from xclimprob.cube.quantities import subject_of
 from xclimprob.engine.apply import working_dtype
 from xclimprob.engine.tiles import tile_indices
 from xclimprob.kernels.compiler.jit import Array
-from xclimprob.verify.inputs.subjects import main_of
+from xclimprob.verify.inputs.subjects import POSSIBLE, is_raw, main_of
 from xclimprob.verify.request import Request, Statistic
 from xclimprob.verify.scores.members import EqualMembers, WeightedMembers
 from xclimprob.verify.scores.stated import Deferred, Field, GivenProbabilities, Outlook
@@ -108,6 +110,7 @@ def _named_fields(
     parts: Mapping[str, xr.Dataset], request: Request, names: Collection[str]
 ) -> dict[tuple[str, str], Any]:
     """By side and name. The reference forecast's names begin with ``reference.``."""
+    _check_units(parts)
     truth = Truth(parts["truth"], request)
     sides = {side: _outlook(parts[side], truth) for side in request.sides}
     reference = _outlook(parts["reference"], truth) if "reference" in parts else truth
@@ -121,10 +124,20 @@ def _named_fields(
     }
 
 
+def _check_units(parts: Mapping[str, xr.Dataset]) -> None:
+    for role, part in parts.items():
+        if (possible := part.attrs.get(POSSIBLE)) and (role == "truth" or is_raw(part)):
+            for name in {"observed", "training_observed", "sample"} & set(part.data_vars):
+                possible(part[name].values)
+
+
 def _outlook(data: xr.Dataset, truth: Truth) -> Outlook:
     if "probability" in data:
         return GivenProbabilities(data, truth)
     if "sample" in data:
+        if is_raw(data) and "power" in truth.data and (truth.observed.values == 0).any():
+            # Dry members must tie with dry observations.
+            data = data.assign(sample=each_block(data["sample"], Dry.of(subject_of(data))))
         return (WeightedMembers if "weight" in data else EqualMembers)(data, truth)
     return Outlook(data, truth)
 

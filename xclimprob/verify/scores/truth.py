@@ -24,6 +24,7 @@ class Truth:
     fair_size = None
 
     def __init__(self, data: xr.Dataset, request: Request) -> None:
+        data = _censored(data)
         self.data, self.request = data, request
         self.observed = finite_only(data["observed"])
         self._dtype = working_dtype(self.observed)
@@ -134,6 +135,19 @@ class Truth:
         inputs = [In(self._record, ["training_time"], dtype), In(self.observed, ["time"], dtype)]
         out = Out(dtype, {"time": len(self._usable)})
         return apply_kernel(kernel, inputs, [out], self._usable)[0]
+
+
+def _censored(data: xr.Dataset) -> xr.Dataset:
+    """The fit takes rain below zero as none, and so must its verification."""
+    if "power" in data and "lower_bound" in data:
+        for name in {"observed", "training_observed"} & set(data.data_vars):
+            if (data[name].values < 0).any():
+                floor = data["lower_bound"]
+                floor = floor.max([dim for dim in floor.dims if dim not in data[name].dims])
+                data = data.assign(
+                    {name: data[name].where(~(finite_only(data[name]) < floor), floor)}
+                )
+    return data
 
 
 def fold_means(record: Array, observed: Array, out: Array, usable: Array) -> None:
