@@ -204,6 +204,7 @@ def test_a_stopped_run_shows_nothing_and_keeps_its_forecast(run, files, chain, m
     assert shown(Path("out")) == before
     (waiting,) = Path("out").glob(".*/*/forecast.nc")
     written = waiting.stat().st_mtime_ns
+    assert run(f"{SEASONAL} --out out --method misspelt")[0] == 1
     assert run(f"{SEASONAL} --out out")[0] == 0
     assert Path("out/forecast.nc").stat().st_mtime_ns == written
     assert [path.name for path in Path("out").glob(".*")] == [".outputs"]

@@ -90,6 +90,7 @@ def test_cdo_reads_the_times_grid_and_values(saved):
     path, product = saved
     names = [key for name in product for key in fields(path, name)]
     assert sorted(cdo("showname").decode().split()) == sorted(names)
+    assert b"lonlat" in cdo("sinfon") and cdo("output", "-fldmean")
     text = cdo("outputtab,name:40,date,lat,lon,value:16,nohead", "-setmisstoc,-7")
     table = pd.read_csv(io.BytesIO(text), sep=r"\s+", names=["name", "date", "lat", "lon", "value"])
     for name, array in product.items():

@@ -110,7 +110,7 @@ class Outputs:
         """Finished chunks stay as well, in the hidden folders of their own saves."""
         for path, folder in self._hidden.items():
             _remove(folder / "earlier")
-            if path not in self.worth_keeping:
+            if path in self._written and path not in self.worth_keeping:
                 _remove(self.staged(path))
             with contextlib.suppress(OSError):
                 self.staged(path).parent.rmdir()

@@ -70,5 +70,11 @@ def absent_models(models: xr.DataArray, latest: xr.Dataset) -> list[str]:
         if at < 0:
             return []
         models = models.isel(time=at)
-    present = models.notnull().any(set(models.dims) - {"model"}).values
-    return [str(name) for name in models["model"].values[~present]]
+    # Most models show values in their first chunk, which spares reading the rest.
+    first = {dim: slice(sizes[0]) for dim, sizes in models.variable.chunksizes.items()}
+    for part in (first | {"model": slice(None)}, {}):
+        present = models.isel(part).notnull().any(set(models.dims) - {"model"}).values
+        if present.all():
+            return []
+        models = models.isel(model=~present)
+    return [str(name) for name in models["model"].values]
