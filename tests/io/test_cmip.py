@@ -238,3 +238,156 @@ def test_saved_changes_can_be_open_twice(tmp_path):
         assert stored["period"].dtype == "S1"
         for _ in range(2):
             assert xcp.open_cmip(path)["period"].item() == "2041-2060"
+
+
+def constant(path, first, last, value, name="tas", units="K", freq="MS", grid=None, **attrs):
+    time = xr.date_range(str(first), f"{last}-12-31", freq=freq)
+    grid = grid or {"lat": [45.0, 46], "lon": [5.0, 6]}
+    data = xr.DataArray(np.ones((len(time), 2, 2), "f4") * np.float32(value), {"time": time} | grid)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    data.assign_attrs(units=units).to_dataset(name=name).assign_attrs(attrs).to_netcdf(path)
+    return path
+
+
+def changes(runs):
+    found = runs.prob.change((2015, 2016), (2003, 2004))
+    return found.mean(["scenario", "member", "lat", "lon"]).to_series().dropna().round(3).to_dict()
+
+
+REGIONAL = [
+    ("MOHC-HadGEM2-ES", "SMHI-RCA4", "v1"),
+    ("MOHC-HadGEM2-ES", "SMHI-RCA4", "v2"),
+    ("MOHC-HadGEM2-ES", "DMI-HIRHAM5", "v1"),
+    ("NCC-NorESM1-M", "SMHI-RCA4", "v1"),
+    ("OUR-GCM", "SMHI-RCA4", "v1"),
+    ("OUR-GCM", "DMI-HIRHAM5", "v1"),
+]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_regional_runs_are_told_apart_and_take_their_drivers_family(tmp_path, named):
+    for at, (driver, regional, version) in enumerate(REGIONAL):
+        facts = {"driving_model_id": driver, "model_id": regional, "rcm_version_id": version}
+        for run, years, value in (
+            ("historical", (2003, 2005), 5 * at),
+            ("rcp85", (2006, 2016), 6 * at),
+        ):
+            name = f"tas_EUR-11_{driver}_{run}_r1i1p1_{regional}_{version}_mon_{years[0]}01"
+            path = tmp_path / f"{name if named else f'{run}{at}'}.nc"
+            if (at, run) != (1, "historical"):
+                constant(path, *years, 270 + value, experiment_id=run, **facts)
+    runs, labels = xcp.open_cmip(tmp_path), ["_".join(parts) for parts in REGIONAL]
+    assert changes(runs) == {label: at for at, label in enumerate(labels) if at != 1}
+    assert runs.attrs["runs_without_history"].startswith(labels[1])
+    weights = runs.prob.family_weights().sel(model=labels)
+    assert weights["family"].values.tolist() == [*["HadAM"] * 3, "CCM", "OUR-GCM", "OUR-GCM"]
+    np.testing.assert_allclose(weights.squeeze(), [*[1 / 9] * 3, 1 / 3, 1 / 6, 1 / 6])
+    joined = runs.prob.family_weights(families={"OUR-GCM": "CESM2"}).sel(model=labels)
+    assert joined["family"].values.tolist()[3:] == ["CCM"] * 3
+
+
+def test_domains_are_told_apart_and_rotated_grids_are_kept(tmp_path):
+    for at, domain in enumerate(("EUR-12", "EUR-50")):
+        name = f"tas_{domain}_CESM2_ssp370_r1i1p1f1_INST_RCM_v1-r1_mon_201501-201512.nc"
+        path = constant(
+            tmp_path / name, 2015, 2015, 280 + at, grid={"rlat": [0, 1], "rlon": [0, 1]}
+        )
+        lat, lon = np.array([[45, 45.1], [46, 46.1]]), np.array([[5, 6], [4.9, 5.9]]) + at / 100
+        places = {"lat": (("rlat", "rlon"), lat), "lon": (("rlat", "rlon"), lon)}
+        xr.load_dataset(path).assign_coords(places).to_netcdf(path)
+    runs = xcp.open_cmip(tmp_path)
+    assert runs["model"].values.tolist() == [f"CESM2_INST_RCM_v1-r1_EUR-{n}" for n in (12, 50)]
+    np.testing.assert_allclose(runs[0, :, 0, 0], [np.full((2, 2), 280), np.full((2, 2), 281)])
+    assert xcp.open_cmip(tmp_path, grid=0.5).sizes["lat"] < 6
+
+
+def test_a_table_of_regional_runs(tmp_path):
+    rows = "A,X,historical,2000,1\nA,X,rcp85,2050,2\nA,Y,rcp85,2050,7\n"
+    (tmp_path / "runs.csv").write_text("gcm,rcm,scenario,year,tas\n" + rows)
+    runs = xcp.open_cmip(tmp_path / "runs.csv")
+    np.testing.assert_array_equal(runs.sel(time=[2000, 2050]).squeeze(), [[1, 2], [np.nan, 7]])
+    assert runs["driving_model"].values.tolist() == ["A", "A"]
+
+
+def test_decadal_starts_are_left_to_open_cube(tmp_path):
+    starts = [
+        constant(tmp_path / f"tas_Amon_A_dcppA-hindcast_s{y}-r1i1p1f1_gn.nc", y, y + 1, y - 1680)
+        for y in (1960, 1961)
+    ]
+    with pytest.raises(InputError, match=r"decadal.*along='start'"):
+        xcp.open_cmip(tmp_path)
+    followed = xcp.open_cube(starts, along="start").sel(time="1961-01-01").dropna("lead")
+    assert followed[:, 0, 0].to_series().to_dict() == {0: 281, 12: 280}
+    constant(tmp_path / "tas_Amon_A_ssp245_r1i1p1f1_gn.nc", 2015, 2015, 280)
+    assert xcp.open_cmip(tmp_path)["scenario"].values.tolist() == ["ssp245"]
+
+
+def test_each_experiment_is_joined_to_its_own_history(tmp_path):
+    for run, value in ("historical", 281), ("hist-nat", 280), ("ssp245-nat", 280), ("ssp245", 283):
+        years = (2015, 2016) if "ssp" in run else (2003, 2004)
+        constant(tmp_path / f"tas_Amon_A_{run}_r1i1p1f1_gn.nc", *years, value)
+    assert changes(xcp.open_cmip(tmp_path, scenarios="ssp245")) == {"A": 2}
+    assert changes(xcp.open_cmip(tmp_path, scenarios="ssp245-nat")) == {"A": 0}
+
+
+def test_files_that_claim_the_same_run_and_times(tmp_path):
+    name = "tas_Amon_A_ssp245_r1i1p1f1_gn"
+    first = constant(tmp_path / f"{name}_a.nc", 2015, 2017, 280)
+    constant(tmp_path / f"{name}_copy.nc", 2016, 2016, 280)
+    constant(tmp_path / f"{name}_next.nc", 2017, 2018, 281)
+    constant(tmp_path / "tas_day_A_ssp245_r1i1p1f1_gn.nc", 2015, 2015, 290, freq="D")
+    constant(tmp_path / "notes.nc", 2015, 2015, 0)
+    (tmp_path / "link.nc").symlink_to(first)
+    runs = xcp.open_cmip(tmp_path)
+    assert runs[0, 0, 0, ::12, 0, 0].values.tolist() == [280, 280, 281, 281]
+    assert runs.attrs["files_left_out"] == "notes.nc"
+
+    other = constant(tmp_path / f"{name}_adjusted.nc", 2015, 2017, 285)
+    with pytest.raises(InputError, match=r"_a\.nc and .*adjusted\.nc hold different values"):
+        xcp.open_cmip(tmp_path)
+    other.rename(tmp_path / "tas_ImonGre_A_ssp245_r1i1p1f1_gn.nc")
+    with pytest.raises(InputError, match=r"tables.*\*\*/\*_(Amon|ImonGre)_\*\.nc"):
+        xcp.open_cmip(tmp_path)
+    assert xcp.open_cmip(tmp_path / "**/*_Amon_*.nc").max() == 281
+
+
+def test_daily_totals_add_up_even_across_files(tmp_path):
+    path = constant(tmp_path / "all.nc", 2015, 2015, 2, "pr", "mm", "D")
+    for part, days in enumerate((slice(40), slice(40, 70))):
+        name = f"pr_day_A_ssp245_r1i1p1f1_gn_{part}.nc"
+        xr.load_dataset(path).isel(time=days).to_netcdf(tmp_path / name)
+    assert xcp.open_cmip(tmp_path / "pr_*")[0, 0, 0, :, 0, 0].values.tolist() == [62, 56]
+
+
+def test_undeclared_fill_values_are_missing_in_either_layout(tmp_path):
+    path = constant(tmp_path / "tos_Omon_A_ssp245_r1i1p1f1_gn.nc", 2015, 2015, [280, 1e20], "tos")
+    xr.load_dataset(path).expand_dims(model=["A"]).to_netcdf(tmp_path / "models.nc")
+    for runs in map(xcp.open_cmip, (path, tmp_path / "models.nc")):
+        assert runs.mean() == 280 and {"model", "lat"} <= set(runs.xindexes)
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "right", "wrong", "truly"),
+    [("pr", "kg m-2 s-1", 3e-5, 3e-8, "m s-1"), ("tas", "K", 280, 6.85, "degC")],
+)
+def test_a_file_in_other_units_than_it_states_is_named(tmp_path, name, units, right, wrong, truly):
+    def run(model, value, units):
+        path = tmp_path / f"{name}_Amon_{model}_ssp245_r1i1p1f1_gn.nc"
+        constant(path, 2015, 2015, value, name, units)
+
+    for model, value in ("A", right), ("B", right), ("C", wrong):
+        run(model, value, units)
+    with pytest.raises(InputError, match=r"_C_ssp245.*misstates its units"):
+        xcp.open_cmip(tmp_path)
+    assert xcp.open_cmip(tmp_path, models=["A", "B"]).sizes["model"] == 2
+    run("C", wrong, truly)
+    np.testing.assert_allclose(xcp.open_cmip(tmp_path), right, rtol=1e-5)
+
+
+def test_a_dry_month_or_a_desert_is_no_mistake_in_units(tmp_path):
+    dry_season = np.r_[1e-5, np.full(11, 4.0)][:, None, None]
+    for folder, values in ("monsoon", (4, dry_season)), ("desert", (0.1, 1e-6)):
+        for model, value in zip("AB", values, strict=True):
+            path = tmp_path / folder / f"pr_Amon_{model}_ssp245_r1i1p1f1_gn.nc"
+            constant(path, 2015, 2015, value, "pr", "mm/day")
+        assert xcp.open_cmip(tmp_path / folder).sizes["model"] == 2

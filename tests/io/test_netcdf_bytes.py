@@ -9,9 +9,9 @@ import xarray as xr
 import xclimprob as xcp
 from xclimprob.engine import limits
 from xclimprob.engine.sources import source_of, thinned
-from xclimprob.io.open import mosaic, netcdf_store
+from xclimprob.io.open import netcdf_store
 from xclimprob.io.open.gridded import open_gridded
-from xclimprob.io.open.netcdf_storage import stamp_of, storage_of
+from xclimprob.io.open.netcdf_classic import needed_length
 from xclimprob.seasonal.methods import borrowing_summary
 
 
@@ -115,8 +115,8 @@ def test_a_link_to_another_file_is_followed(tmp_path):
 @pytest.fixture
 def hindcast_files(tmp_path, monkeypatch):
     """One file for each start, as the real ones come, and many bands of places."""
-    monkeypatch.setattr(mosaic, "CHUNK_BYTES", 20_000)
-    monkeypatch.setattr("xclimprob.io.open.assembly._STRETCH_BYTES", 1)
+    monkeypatch.setattr(limits, "CHUNK", 20_000)
+    monkeypatch.setattr(limits, "STRETCH", 1)
     models, obs = xcp.tutorial.seasonal("rainfall", models=2, members=3, shape=(32, 20))
     for name in range(2):
         for start in range(0, models.sizes["time"], 11):
@@ -153,7 +153,7 @@ def test_a_file_cut_short_after_opening_is_named(hindcast_files, tmp_path):
     opened, *_ = hindcast_files
     path = tmp_path / "gcm1_11.nc"
     path.write_bytes(path.read_bytes()[:-20_000])
-    with pytest.raises(xcp.InputError, match=r"gcm1_11\.nc.*damaged"):
+    with pytest.raises(xcp.InputError, match=r"gcm1_11\.nc.*has changed"):
         opened.compute()
 
 
@@ -184,5 +184,4 @@ def test_classic_files_equal_the_netcdf_librarys(tmp_path, form, unlimited, dtyp
             key = tuple(random_index(rng, size) for size in shape)
             xr.testing.assert_equal(found[name][key], expected[name][key])
             assert found[name][key].values.dtype == name
-    if form != "NETCDF3_64BIT_DATA" and "f4" in dtypes:
-        assert storage_of(path, "f4", stamp_of(path)) is not None
+    assert 0 <= path.stat().st_size - needed_length(str(path)) < 4

@@ -13,7 +13,8 @@ import xclimprob as xcp
 from tests.io.gridded_files import copernicus, iri, noise, save, starts, write_grib
 from tests.support import no_compute
 from xclimprob.cube.missing import fills_of
-from xclimprob.io.open import assembly, mosaic
+from xclimprob.engine import limits
+from xclimprob.io.open import mosaic
 from xclimprob.io.save.atomic import noted_inputs
 
 
@@ -178,8 +179,8 @@ def test_zarr_and_files_split_by_start_or_member_give_the_same_cube(tmp_path):
 def test_any_layout_and_chunk_size_reads_the_same_values(
     tmp_path_factory, monkeypatch, order, size, seed
 ):
-    monkeypatch.setattr(mosaic, "CHUNK_BYTES", 16 * size)
-    monkeypatch.setattr(assembly, "_READ_BYTES", size)
+    monkeypatch.setattr(limits, "CHUNK", 16 * size)
+    monkeypatch.setattr(limits, "BATCH", size)
     time = pd.date_range("2000", periods=5, freq="2MS")
     raw = copernicus(
         "t2m", "K", number=range(3), forecast_reference_time=time, forecastMonth=[1, 2, 3]
@@ -200,9 +201,7 @@ def test_any_layout_and_chunk_size_reads_the_same_values(
 def test_chunks_are_bounded_for_any_size_and_disk_layout(shape, stored):
     dims = ("member", "time", "lat", "lon")
     sizes, granule = dict(zip(dims, shape, strict=True)), dict(zip(dims, stored, strict=True))
-    assert (
-        4 * math.prod(mosaic.choose_chunks(sizes, granule, dims[2:], 4)) <= 2 * mosaic.CHUNK_BYTES
-    )
+    assert 4 * math.prod(mosaic.choose_chunks(sizes, granule, dims[2:], 4)) <= 2 * limits.CHUNK
 
 
 def test_stations_from_several_files_keep_their_coordinates(tmp_path):

@@ -74,6 +74,10 @@ def bounded_periods(
         if usual > 0.7:
             return Periods(_nearest_midnight(begin), days=days)
         return Periods(begin if (at == last).all() else time, days=days)
+    of_years = history and "yearmonmean" in history and not re.search("sel(mon|seas)", history)
+    if of_years and months is None and (at == first).all() and (date_part(time, "month") > 5).all():
+        # Some versions of CDO write the middle of such a year as its lower bound.
+        return Periods.of_months(date_part(time, "year"), months=12)
     whole = abs(lengths - usual) <= _SLACK_DAYS
     if (lengths > usual + _SLACK_DAYS).any():
         return None

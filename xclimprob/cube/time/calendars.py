@@ -49,7 +49,7 @@ def month_numbers(time: Any) -> np.ndarray:
 def date_part(time: np.ndarray, name: str) -> np.ndarray:
     """The "day" or "hour" of each date."""
     if time.dtype.kind == "M":
-        return np.reshape(getattr(pd.DatetimeIndex(time.ravel()), name), time.shape)
+        return np.array(getattr(pd.DatetimeIndex(time.ravel()), name)).reshape(time.shape)
     return np.reshape([getattr(date, name) for date in time.flat], time.shape)
 
 

@@ -43,7 +43,7 @@ class Periods:
         return cls(month_starts(first), months)
 
     def __len__(self) -> int:
-        return len(self.time)
+        return len(np.atleast_1d(self.time))
 
     def __getitem__(self, index: Any) -> "Periods":
         return replace(self, time=np.asarray(self.time[index]))

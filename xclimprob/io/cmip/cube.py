@@ -1,177 +1,222 @@
-"""Joining CMIP files into one lazy cube: which steps of which files each chunk holds."""
+"""Runs as one lazy cube: which series each month of each run comes from."""
 
 import itertools
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-import dask.array as da
 import numpy as np
 import xarray as xr
-from dask.base import tokenize
 
-from xclimprob.cube.time.calendars import month_starts
-from xclimprob.cube.units import conversion
+from xclimprob.cube.quantities import MARKS
+from xclimprob.cube.time.periods import Periods
+from xclimprob.engine import limits
+from xclimprob.engine.graph import token
+from xclimprob.engine.sources import Source
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.io.cmip.blocks import Block, Read, Target, read_block
-from xclimprob.io.cmip.files import Piece
 from xclimprob.io.cmip.grid import Grid, common_place, distinct_places, regridded, usual_method
-from xclimprob.io.cmip.runs import Layout, Run
+from xclimprob.io.cmip.magnitudes import require_like_magnitudes
+from xclimprob.io.cmip.runs import Run, RunTable
+from xclimprob.io.cmip.series import Series, is_total
 
-_CHUNK_BYTES = 32 * 2**20
-_KEPT_ATTRS = ("standard_name", "long_name", "units")
+_KEPT_ATTRS = ("standard_name", "long_name", "units", *MARKS)
+
+# A series, and for each of the cube's times the period of it that is used, or -1.
+Claim = tuple[Series, np.ndarray]
 
 
-def lazy_cube(pieces: list[Piece], layout: Layout, grid: Grid, method: str | None) -> xr.DataArray:
+@dataclass(frozen=True)
+class Archive(Source):
+    """scenario × model × member × time × a field, averaged and regridded as it is read.
+
+    ``claims`` has an entry for each place along the first three that holds a run.
+    """
+
+    claims: Mapping[tuple[int, ...], Sequence[Claim]]
+    place: xr.Dataset
+    method: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray:
+        keys = (*key, *[slice(None)] * (self.ndim - len(key)))
+        *runs, times = (
+            np.arange(n)[k].reshape(-1) for n, k in zip(self.shape[:4], keys, strict=False)
+        )
+        shape = (*map(len, runs), len(times), *self.shape[4:])
+        # Padding takes no memory.
+        out = np.broadcast_to(np.array(np.nan, self.dtype), shape)
+        for index in np.ndindex(shape[:3]):
+            run = tuple(int(own[at]) for own, at in zip(runs, index, strict=True))
+            for series, positions in self.claims.get(run, ()):
+                slots = np.flatnonzero(positions[times] >= 0)
+                slots = slots[np.argsort(times[slots])]
+                # The files' own grid and steps may be far finer than the cube's.
+                batch = limits.SMALL_CHUNK // (series.field.nbytes * series.steps_per_value)
+                wanted = positions[times[slots]]
+                cuts = np.flatnonzero(np.diff(wanted // max(batch, 1))) + 1
+                for part in np.split(np.arange(len(slots)), cuts) if slots.size else ():
+                    out = out if out.flags.writeable else np.full(shape, np.nan, self.dtype)
+                    out[index][slots[part]] = self._fields(series, wanted[part])
+        return out[(*(slice(None) if isinstance(k, slice) else 0 for k in keys[:4]), *keys[4:])]
+
+    def _fields(self, series: Series, wanted: np.ndarray) -> np.ndarray:
+        field = series.field
+        array = xr.DataArray(series.values(wanted), field.coords, ("time", *field.dims))
+        return regridded(array, self.place, self.method).values
+
+
+def lazy_cube(
+    all_series: list[Series], layout: RunTable, grid: Grid, method: str | None
+) -> xr.DataArray:
     """scenario × model × member × time × the fields' own dimensions."""
-    units = Counter(p.template.attrs.get("units") for p in pieces).most_common(1)[0][0]
-    example = next(p.template for p in pieces if p.template.attrs.get("units") == units)
-    field, target = _target(pieces, grid, method)
-    span = _common_span(pieces)
-    step, held = max(span, 1), np.concatenate([piece.months for piece in pieces])
-    months = np.arange(held.min() // step, held.max() // step + 1) * step
-    data = _graph(pieces, layout, target, months, step, units)
+    by_run = _by_run(all_series)
+    all_series = [series for own in by_run.values() for series in own]
+    if not all_series:
+        raise InputError("None of the files holds a whole month.")
+    times, to_years = _times(all_series)
+    claims = {}
+    for index in np.ndindex(layout.shape):
+        scenario, model = layout.scenarios[index[0]], list(layout.variants)[index[1]]
+        chain = [s for run in layout.sources(scenario, model, index[2]) for s in by_run[run]]
+        if chain:
+            claims[index] = _claims(chain, times, to_years)
+    place, method, field = _target(all_series, grid, method)
+    require_like_magnitudes(all_series)
+    dtype = np.result_type(*{series.mosaic.dtype for series in all_series})
+    shape = (*layout.shape, 1 if times is None else len(times), *field.shape)
+    chunks = _chunks(shape, times, dtype.itemsize)
+    files = [series.mosaic.token for series in all_series]
+    name = token(files, layout.scenarios, layout.variants, place, method, chunks)
     cube = xr.DataArray(
-        data,
+        Archive(claims, place, method, shape, dtype).lazy(f"open-cmip-{name}", chunks),
         layout.coords() | dict(field.coords.variables),
-        ("scenario", "model", "member", "time", *target.dims),
-        name=pieces[0].name.variable,
-        attrs={key: example.attrs[key] for key in _KEPT_ATTRS if key in example.attrs},
+        ("scenario", "model", "member", "time", *field.dims),
+        name=field.name,
+        attrs={key: field.attrs[key] for key in _KEPT_ATTRS if key in field.attrs},
     )
-    if span == 0:
+    if times is None:
         return cube.isel(time=0)
-    if span == 12:
-        return cube.assign_coords(time=months // 12)
-    return cube.assign_coords(time=month_starts(months), months=1)
+    if to_years:
+        means = cube.coarsen(time=12).reduce(np.mean, keep_attrs=True)
+        return means.assign_coords(time=np.unique(times.years))
+    if times.months == 12:
+        return cube.assign_coords(time=times.years)
+    return cube.assign_coords(time=times.time, months=times.months)
 
 
-def _common_span(pieces: Sequence[Piece]) -> int:
-    """Months per step: 12 if any file is annual, and 0 for fields without time."""
-    examples = {piece.span: piece.name.path.name for piece in pieces}
-    if 0 in examples and len(examples) > 1:
-        raise InputError(f"{examples[0]} has no time axis, but other files do; move it away.")
-    if len(examples) > 1:
-        message = f"{examples[12]} is annual, so the monthly files were averaged to years."
-        warnings.warn(message, DataWarning, stacklevel=5)
-    return max(examples)
+def _by_run(all_series: list[Series]) -> dict[Run, list[Series]]:
+    """Each run's series, the weakest first, less those that add no time to the stronger ones.
 
+    Monthly beats daily, and that annual; the model's usual grid others; a new version an old.
+    """
+    grids = Counter((series.name.model, series.name.grid) for series in all_series)
 
-def _target(pieces: Sequence[Piece], grid: Grid, method: str | None) -> tuple[xr.DataArray, Target]:
-    """Regrid one blank field of each grid now, so that any mismatch is refused before reading."""
-    examples = {piece.form: piece for piece in reversed(pieces)}.values()
-    templates = distinct_places([piece.template for piece in examples])
-    place = common_place(templates, grid)
-    named = [template.rename(pieces[0].name.variable) for template in templates]
-    method = method or usual_method(named, place)
-    field = regridded(templates[0], place, method)
-    others = [dim for dim in field.dims if dim not in place.dims]
-    for template in templates[1:]:
-        if dict(regridded(template, place, method).sizes) != dict(field.sizes):
+    def step(series: Series) -> tuple[int, int]:
+        months = 0 if series.periods is None else series.periods.months or 0
+        return -months, -round(series.steps_per_value / 30)
+
+    def strength(series: Series) -> tuple:
+        name = series.name
+        return step(series), grids[name.model, name.grid], name.grid, name.version
+
+    by_run: dict[Run, list[Series]] = defaultdict(list)
+    tables: dict[tuple, str] = {}
+    for series in sorted(all_series, key=strength)[::-1]:
+        name, own = series.name, series.periods
+        table = tables.setdefault((name.model, step(series)), name.table) if name.table else ""
+        if table != name.table:
             raise InputError(
-                f"The files' dimensions differ: {template.sizes}, {templates[0].sizes}."
+                f"{name.model} has {name.variable} from the tables {table} and {name.table}, which "
+                f"are different quantities. Choose one with a glob, as in '**/*_{table}_*.nc'."
             )
-    for piece, dim in itertools.product(examples, others):
-        ours, theirs = field[dim].values, piece.template[dim].values
-        if ours.dtype.kind in "fi" and not np.allclose(ours, theirs, rtol=1e-4):
-            raise InputError(f"{piece.name.path} has another {dim} than the other files.")
-    dtype = np.result_type(np.float32, *{piece.template.dtype for piece in pieces})
-    return field, Target(place, method, field.dims, field.shape, dtype)
-
-
-def _graph(
-    pieces: list[Piece], layout: Layout, target: Target, months: np.ndarray, span: int, units: Any
-) -> da.Array:
-    by_run = _by_run(pieces)
-    output_bytes = math.prod(target.shape) * target.dtype.itemsize
-    edges = _time_edges(months, span, max(output_bytes, *(p.template.nbytes for p in pieces)))
-    steps = np.diff(edges)
-    groups = _member_edges(layout.shape[2], 2 * _CHUNK_BYTES // (output_bytes * steps.max()))
-    stamps = [(str(p.name.path), p.name.path.stat().st_mtime_ns) for p in pieces]
-    token = tokenize(stamps, layout.scenarios, layout.variants, target.place, target.method)
-    name, shared = f"open-cmip-{token}", f"cmip-target-{token}"
-    graph: dict[Any, Any] = {shared: target}
-    known: dict[Any, str] = {}
-    for (s, scenario), (m, model), (g, (low, high)) in itertools.product(
-        enumerate(layout.scenarios),
-        enumerate(layout.variants),
-        enumerate(itertools.pairwise(groups)),
-    ):
-        chains = [layout.sources(scenario, model, member) for member in range(low, high)]
-        plans = [
-            _plan([p for run in c for p in by_run[run]], months, span, edges, units) for c in chains
-        ]
-        for t, size in enumerate(steps.tolist()):
-            block = Block([plan.get(t, []) for plan in plans], size)
-            # Scenarios share their historical years, and all padding is one block.
-            content = (size, *(_identity(reads) for reads in block.members))
-            if content not in known:
-                known[content] = f"read-cmip-{token}-{len(known)}"
-                graph[known[content]] = (read_block, block, shared)
-            graph[(name, s, m, g, t, *(0 for _ in target.shape))] = known[content]
-    chunks = (
-        *((1,) * size for size in layout.shape[:2]),
-        *(tuple(np.diff(ends).tolist()) for ends in (groups, edges)),
-        *((size,) for size in target.shape),
-    )
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(chunks), target.dtype))
-
-
-def _identity(reads: list[Read]) -> tuple[Any, ...]:
-    return tuple((read.path, read.starts.tobytes(), read.targets.tobytes()) for read in reads)
-
-
-def _by_run(pieces: list[Piece]) -> dict[Run, list[Piece]]:
-    """Weakest claim first: monthly beats daily, the model's usual grid others, new versions old."""
-    usual = Counter((piece.name.run[1], piece.name.grid) for piece in pieces)
-
-    def claim(piece: Piece) -> tuple[Any, ...]:
-        name = piece.name
-        grid = (usual[name.run[1], name.grid], name.grid)
-        return -piece.steps_per_value, piece.span, grid, name.path.parent, piece.months[0]
-
-    by_run = defaultdict(list)
-    for piece in sorted(pieces, key=claim):
-        by_run[piece.name.run].append(piece)
+        new = np.ones(len(series.starts), bool)
+        for other in by_run[name.run]:
+            if own is not None and other.periods is not None:
+                new &= ~own.among(other.periods)
+            elif own is other.periods:
+                new[:] = False
+        if new.any():
+            by_run[name.run].insert(0, series)
     return by_run
 
 
-def _time_edges(months: np.ndarray, span: int, field_bytes: int) -> np.ndarray:
-    """Chunks that break where scenarios begin and at the ends of the usual periods."""
-    fit = _CHUNK_BYTES * span // (12 * field_bytes)
-    # Most uses need a few periods, so a run is left whole only if those would be tiny.
-    years = 1000 if fit >= 500 else next((n for n in (20, 10, 5, 2) if n <= fit), 1)
-    breaks = np.r_[2015:0:-years, 2021:3000:years] * 12
-    inside = np.searchsorted(months, breaks if years < 1000 else [2015 * 12])
-    return np.unique([0, *inside, len(months)])
+def _times(all_series: Sequence[Series]) -> tuple[Periods | None, bool]:
+    """The cube's periods, and whether they are months that must then be averaged to years."""
+    known = [series.periods for series in all_series if series.periods is not None]
+    examples = {
+        0 if s.periods is None else s.periods.months or 0: s.name.path.name for s in all_series
+    }
+    if examples.keys() == {1, 12}:
+        message = f"{examples[12]} is annual, so the monthly files were averaged to years."
+        warnings.warn(message, DataWarning, stacklevel=5)
+        years = np.unique(np.concatenate([periods.years for periods in known]))
+        return Periods.of_months(2000, np.arange(1, 13)).in_every(years), True
+    if len(examples) > 1:
+        kinds = (
+            f"{file} has " + (f"steps of {n} months" if n else "no times")
+            for n, file in examples.items()
+        )
+        raise InputError(f"{', but '.join(kinds)}; open them separately.")
+    if not known:
+        return None, False
+    return Periods(np.unique(np.concatenate([p.time for p in known])), known[0].months), False
 
 
-def _member_edges(members: int, most: int) -> list[int]:
-    """Chunks that double in size, since few models have the later members."""
-    edges = [0]
-    while edges[-1] < members:
-        edges.append(min(edges[-1] + max(min(edges[-1], most), 1), members))
-    return edges
+def _claims(chain: list[Series], times: Periods | None, to_years: bool) -> list[Claim]:
+    """Each time belongs to the last series that has it."""
+    if times is None:
+        return [(chain[-1], np.zeros(1, int))]
+    claims, free = [], np.ones(len(times), bool)
+    for series in reversed(chain):
+        assert series.periods is not None
+        annual = series.periods.months == 12
+        positions = (Periods.of_months(times.years) if annual else times).positions_in(
+            series.periods
+        )
+        if to_years and not annual and is_total(series.field):
+            series = replace(series, factors=12 * series.factors)
+        claims.append((series, np.where(free, positions, -1)))
+        free &= positions < 0
+    return claims
 
 
-def _plan(
-    pieces: list[Piece], months: np.ndarray, span: int, edges: np.ndarray, units: Any
-) -> dict[int, list[Read]]:
-    """The reads of each time chunk. Each month belongs to the last piece that has it."""
-    owner = np.full(len(months) * span, -1)
-    for rank, piece in enumerate(pieces):
-        owner[(piece.months - months[0])[:, None] + np.arange(max(piece.span, 1))] = rank
-    reads = defaultdict(list)
-    for rank, piece in enumerate(pieces):
-        at, length = piece.months - months[0], max(piece.span, 1)
-        owned = (owner[at[:, None] + np.arange(length)] == rank).all(1)
-        chunk = np.searchsorted(edges, at // span, "right") - 1
-        stated = piece.template.attrs.get("units")
-        factors = conversion(stated, units) if stated and units else (1.0, 0.0)
-        for t in np.unique(chunk[owned]).tolist():
-            used = owned & (chunk == t)
-            steps = (piece.starts[used], piece.stops[used], at[used] // span - edges[t])
-            source = (str(piece.name.path), piece.form)
-            reads[t].append(Read(*source, *steps, length / span, *factors))
-    return reads
+def _target(
+    all_series: Sequence[Series], grid: Grid, method: str | None
+) -> tuple[xr.Dataset, str, xr.DataArray]:
+    """Regrid one blank field of each grid now, so that any mismatch is refused before reading."""
+    ordered = sorted(all_series, key=lambda series: "units" not in series.field.attrs)
+    templates = distinct_places([series.field for series in ordered])
+    place = common_place(templates, grid)
+    method = method or usual_method(templates, place)
+    field = regridded(templates[0], place, method)
+    for template in templates[1:]:
+        moved = regridded(template, place, method)
+        if (moved.dims, moved.shape) != (field.dims, field.shape):
+            raise InputError(
+                f"The files' dimensions differ: {dict(template.sizes)}, {dict(templates[0].sizes)}."
+            )
+    for series, dim in itertools.product(all_series, set(field.dims) - set(place.dims)):
+        ours, theirs = field[dim].values, series.field[dim].values
+        numeric = {ours.dtype.kind, theirs.dtype.kind} <= set("fiu")
+        if not (np.allclose(ours, theirs, rtol=1e-4) if numeric else (ours == theirs).all()):
+            raise InputError(f"{series.name.path} has another {dim} than the other files.")
+    return place, method, field
+
+
+def _chunks(shape: tuple[int, ...], times: Periods | None, itemsize: int) -> tuple:
+    """Whole fields. Time breaks where scenarios begin and at the ends of the usual periods."""
+    field_bytes, steps = math.prod(shape[4:]) * itemsize, np.ones(1, int)
+    if times is not None:
+        fit = limits.SMALL_CHUNK // (np.unique(times.calendar_months).size * field_bytes)
+        # Most uses need a few periods, so a run is left whole only if those would be tiny.
+        years = 1000 if fit >= 500 else next((n for n in (20, 10, 5, 2) if n <= fit), 1)
+        breaks = np.r_[2015:0:-years, 2021:3000:years] if years < 1000 else [2015]
+        steps = np.diff(np.unique([0, *np.searchsorted(times.years, breaks), len(times)]))
+    # Few models have the later members, so those chunks double in size.
+    members, most = [0], limits.LARGE_CHUNK // (field_bytes * steps.max())
+    while members[-1] < shape[2]:
+        members.append(min(members[-1] + max(min(members[-1], most), 1), shape[2]))
+    return (1, 1, tuple(np.diff(members).tolist()), tuple(steps.tolist()), *shape[4:])

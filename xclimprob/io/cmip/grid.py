@@ -38,7 +38,12 @@ def common_place(templates: Sequence[xr.DataArray], grid: Grid) -> xr.Dataset:
     if grid is not None and not (isinstance(grid, int | float) and 0.05 <= grid <= 90):
         raise InputError(f"grid is a spacing of 0.05 to 90 degrees or an array, not {grid!r}.")
     if not regular:
-        return _regular(grid or 1.0)
+        # Regional models' rotated grids are far finer than the one degree that suits oceans.
+        coarsest = _standard(min(templates, key=np.size))
+        regional = "lat" in coarsest.coords and np.ptp(coarsest["lat"].values) < 120
+        if regional and grid is None:
+            return coarsest
+        return _regular(grid or 1.0, coarsest if regional else None)
     widest = max(map(_area, regular))
     chosen = _standard(min((t for t in regular if _area(t) > 0.8 * widest), key=np.size))
     return chosen if grid is None else _regular(grid, chosen)
@@ -81,7 +86,9 @@ def _regular(step: float, within: xr.Dataset | None = None) -> xr.Dataset:
     """Cells of ``step`` degrees over the globe, or over the area of another grid."""
     lat, lon = np.arange(step / 2 - 90, 90, step), np.arange(step / 2, 360, step)
     if within is not None:
-        lats, lons = within["lat"].values, np.unwrap(within["lon"].values, period=360)
+        lats, lons = within["lat"].values, within["lon"].values
+        for axis in range(lons.ndim):
+            lons = np.unwrap(lons, period=360, axis=axis)
         if _extent(lats) < 175:
             lat = lat[(lat > lats.min() - step / 2) & (lat < lats.max() + step / 2)]
         if _extent(lons) < 359:

@@ -2,14 +2,16 @@
 
 import glob
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import xarray as xr
 
+from xclimprob.cube.experiments import INITIALISED, history_of
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.grid import Grid, common_place, regridded, usual_method
-from xclimprob.io.cmip.runs import Request, history_of, lay_out
+from xclimprob.io.cmip.runs import Request, lay_out, with_drivers
 from xclimprob.io.save.atomic import PathLike, note_input
 
 _NETCDF = (".nc", ".nc4")
@@ -28,7 +30,7 @@ def open_cmip(
     date_format: str | None = None,
     decimal: str | None = None,
 ) -> xr.DataArray:
-    """Open CMIP5 or CMIP6 output as a scenario × model × member × time × space cube.
+    """Open CMIP5, CMIP6 or CORDEX output as a scenario × model × member × time × space cube.
 
     Each run's files are joined, and each scenario to the historical run of the same variant.
     Where they overlap the scenario wins. Whatever a run lacks is NaN, and so is the history of a
@@ -58,8 +60,9 @@ def open_cmip(
     Returns
     -------
     DataArray
-        ``member`` counts each model's runs, and ``variant`` names them. The attributes
-        ``runs_without_history`` and ``models_left_out`` list what could not be joined.
+        ``member`` counts each model's runs, and ``variant`` names them. A CORDEX model is named
+        by its driving model, regional model and version. The attributes ``runs_without_history``,
+        ``models_left_out`` and ``files_left_out`` list what could not be joined.
     """
     request, paths = Request(scenarios, models, members), _paths(root)
     for path in paths:
@@ -85,7 +88,8 @@ def _paths(root: PathLike | Sequence[PathLike]) -> list[Path]:
         found.update(files)
     if not found:
         raise InputError("The list of files is empty.")
-    return sorted(path.absolute() for path in found)
+    # Of several links to one file, that in "v20190308" sorts after that in "latest".
+    return list({path.resolve(): path.absolute() for path in sorted(found)}.values())
 
 
 def _files_under(folder: Path) -> list[Path]:
@@ -102,10 +106,12 @@ def _from_netcdf(
     paths: list[Path], variable: str | None, request: Request, grid: Grid, method: str | None
 ) -> xr.DataArray:
     from xclimprob.io.cmip.cube import lazy_cube
-    from xclimprob.io.cmip.files import name_of, one_variable, pieces_of
+    from xclimprob.io.cmip.names import names_of, one_variable
+    from xclimprob.io.cmip.series import series_of
 
-    names = [name for name in map(name_of, paths) if name is not None]
-    if not names:
+    names = names_of(paths)
+    strangers = sorted(set(paths) - {name.path for name in names})
+    if not (names := [name for name in names if not name.is_fixed]):
         return _on_grid(_from_one_file(paths, variable, request), grid, method)
     names = one_variable(names, variable)
     layout = lay_out((name.run for name in names), request)
@@ -115,25 +121,38 @@ def _from_netcdf(
         if scenario in layout.scenarios and variant in layout.variants.get(model, ())
         for experiment in (scenario, history_of(scenario))
     }
-    pieces = pieces_of([name for name in names if name.run in needed])
-    if not pieces:
-        raise InputError("None of the files holds a whole month.")
-    return lazy_cube(pieces, layout, grid, method).assign_attrs(layout.notes())
+    names = [name for name in names if name.run in needed]
+    for name in names:
+        if INITIALISED.match(name.experiment) or re.match(r"s\d{4}-", name.variant):
+            raise InputError(
+                f"{name.path} is one start of a decadal forecast, and not a climate run. Open one "
+                "model's files with open_cube(files, along='start'), or several with open_models."
+            )
+    cube = lazy_cube(series_of(names), layout, grid, method).assign_attrs(layout.notes())
+    if strangers:
+        cube.attrs["files_left_out"] = ", ".join(path.name for path in strangers)
+    return with_drivers(cube, {name.model: name.driver for name in names})
 
 
 def _from_one_file(paths: list[Path], variable: str | None, request: Request) -> xr.DataArray:
-    from xclimprob.io.cmip.files import open_raw
     from xclimprob.io.cmip.tables import assembled_cube
+    from xclimprob.io.open.gridded import format_of, open_gridded
+    from xclimprob.io.open.on_disk import stamp_of
+    from xclimprob.io.text.lines import reading
 
     if len(paths) > 1:
         raise InputError(
             f"None of these {len(paths)} files is named like tas_Amon_CESM2_ssp245_r1i1p1f1_*.nc "
             "or states its model and experiment. A file of many models opens on its own."
         )
-    dataset = open_raw(paths[0])
-    numbers = [name for name, array in dataset.items() if array.dtype.kind in "fiu"]
-    dataset = dataset.assign({name: dataset[name].variable.chunk("auto") for name in numbers})
-    return assembled_cube(dataset, variable, request)
+    source = str(paths[0])
+    with reading(source), open_gridded(source, format_of(source)) as dataset:
+        numbers = [name for name, array in dataset.items() if array.dtype.kind in "fiu"]
+        lazy = xr.Dataset({name: dataset[name].variable for name in numbers})
+        lazy = lazy.chunk("auto", token=repr((source, stamp_of(source))))
+        dataset = dataset.assign({name: lazy[name].variable for name in numbers})
+        indexed = {dim: dataset[dim].variable for dim in dataset.dims if dim in dataset.coords}
+        return assembled_cube(dataset.assign_coords(indexed), variable, request)
 
 
 def _on_grid(cube: xr.DataArray, grid: Grid, method: str | None) -> xr.DataArray:

@@ -2,36 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
+from xclimprob.cube.experiments import HISTORICAL, experiment_name, history_of
 from xclimprob.errors import InputError
 
 Run = tuple[str, str, str]
-_HISTORICAL = ("historical", "esm-hist")
-# These do not continue the historical run, and are opened only on request.
-_IDEALISED = re.compile(
-    r".*picontrol|abrupt|1pct|amip|hist-|historical.|esm-hist|lgm|past1000", re.I
-)
-
-
-def experiment_name(label: object) -> str:
-    """``SSP2-4.5`` as ``ssp245``, and a file of ``historical-rcp85`` as ``rcp85``."""
-    text = re.sub(r"(?i)^hist(orical)?[-+_ ](?=ssp|rcp)", "", str(label).strip())
-    squeezed = re.sub(r"[\W_]", "", text).lower()
-    if squeezed in ("hist", "historical"):
-        return "historical"
-    return squeezed if re.fullmatch(r"ssp\d{3}|rcp\d\d", squeezed) else text
-
-
-def history_of(scenario: str) -> str | None:
-    """The experiment that a scenario continues."""
-    if scenario in _HISTORICAL or _IDEALISED.match(scenario):
-        return None
-    return "esm-hist" if scenario.startswith("esm-") else "historical"
 
 
 @dataclass(frozen=True)
@@ -51,7 +32,7 @@ class Request:
         if self.scenarios is not None:
             return _present([experiment_name(s) for s in _listed(self.scenarios)], held, "scenario")
         future = [name for name in held if history_of(name)]
-        return future or [name for name in held if name in _HISTORICAL] or held
+        return future or [name for name in held if name in HISTORICAL] or held
 
     def pick_models(self, held: Iterable[str]) -> list[str]:
         held = sorted(set(held), key=str.casefold)
@@ -59,7 +40,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Layout:
+class RunTable:
     """The cube's scenarios, each model's variants in ``member`` order, and the runs there are."""
 
     scenarios: list[str]
@@ -102,7 +83,7 @@ class Layout:
         return {key: ", ".join(names) for key, names in notes.items() if names}
 
 
-def lay_out(runs: Iterable[Run], request: Request) -> Layout:
+def lay_out(runs: Iterable[Run], request: Request) -> RunTable:
     """Arrange ``(experiment, model, variant)``. Only runs of a chosen scenario get a place."""
     held = frozenset(runs)
     scenarios = request.pick_scenarios(run[0] for run in held)
@@ -115,7 +96,13 @@ def lay_out(runs: Iterable[Run], request: Request) -> Layout:
         ordered = sorted(score[model], key=_natural)
         fullest = sorted(ordered, key=score[model].__getitem__, reverse=True)[: request.members]
         variants[model] = [variant for variant in ordered if variant in fullest]
-    return Layout(scenarios, variants, held)
+    return RunTable(scenarios, variants, held)
+
+
+def with_drivers(cube: xr.DataArray, drivers: Mapping[str, str]) -> xr.DataArray:
+    """Give regional models the coordinate ``driving_model``, whose family they belong to."""
+    own = [drivers.get(model, "") for model in cube["model"].values]
+    return cube.assign_coords(driving_model=("model", own)) if any(own) else cube
 
 
 def _natural(variant: str) -> tuple[list[int], str]:

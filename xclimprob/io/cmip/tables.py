@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.experiments import EXPERIMENT_NAMES, experiment_name, history_of
+from xclimprob.cube.missing import without_fills
 from xclimprob.cube.names import plain
 from xclimprob.cube.roles import as_cube, pick_variable
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
-from xclimprob.io.cmip.runs import Layout, Request, experiment_name, history_of, lay_out
+from xclimprob.io.cmip.runs import Request, RunTable, lay_out, with_drivers
 from xclimprob.io.tables.cubes import table_cubes
 from xclimprob.io.tables.reader import find_column, read_table
 from xclimprob.io.tables.stations import label_axis
@@ -21,10 +23,11 @@ from xclimprob.io.text.cells import is_number
 from xclimprob.io.text.lines import reading
 
 _COLUMNS = {
-    "scenario": ("scenario", "experiment_id", "experiment", "exp", "scen", "ssp", "rcp"),
+    "scenario": EXPERIMENT_NAMES,
     "model": ("model", "source_id", "model_id", "gcm", "model_name"),
     "member": ("member", "member_id", "variant_label", "variant", "ens", "ensemble", "run"),
 }
+_REGIONAL = ("rcm", "regional_model")
 _ONLY = {"scenario": "unspecified", "member": "r1"}
 _SUFFIXED = re.compile(r"(.+?)[_ ](K|deg[_ ]?[CF]|mm|mm/day|h?Pa)", re.IGNORECASE)
 _NO_YEAR = 2000
@@ -42,6 +45,10 @@ def table_cube(
                 raise InputError("The tables differ in columns or units; open them one by one.")
             frame = pd.concat(frames)
             frame.attrs = frames[0].attrs
+        drivers = {}
+        if regional := find_column(frame, *_REGIONAL):
+            pairs = frame["model"].to_numpy(object) + "_" + _labels(frame.pop(regional), "model")
+            drivers, frame["model"] = dict(zip(pairs, frame["model"], strict=True)), pairs
         codes, runs = pd.MultiIndex.from_frame(frame[list(_COLUMNS)]).factorize()
         rows = frame.drop(columns=list(_COLUMNS)).assign(member=codes)
         timeless = _label_periods(rows)
@@ -53,7 +60,7 @@ def table_cube(
         cube = cube if "member" in cube.dims else cube.expand_dims("member")
         if timeless is not None:
             cube = cube.isel(time=0, drop=True)
-        return _arranged(cube, list(runs), lay_out(runs, request))
+        return with_drivers(_arranged(cube, list(runs), lay_out(runs, request)), drivers)
 
 
 def _standard_frame(path: Path, decimal: str | None) -> pd.DataFrame:
@@ -128,7 +135,7 @@ def _named(cubes: xr.Dataset, variable: str | None, facts: dict[str, str]) -> xr
     return as_cube(cube)
 
 
-def _arranged(cube: xr.DataArray, runs: list[Any], layout: Layout) -> xr.DataArray:
+def _arranged(cube: xr.DataArray, runs: list[Any], layout: RunTable) -> xr.DataArray:
     """From runs along ``member``, each scenario joined to its history."""
     cube = cube.drop_vars("member", errors="ignore").transpose("member", ...)
     values = dict(zip(runs, cube.values, strict=True))
@@ -153,7 +160,7 @@ def assembled_cube(dataset: xr.Dataset, variable: str | None, request: Request) 
     renames = {dim: roles[plain(dim)] for dim in dataset.dims if roles.get(plain(dim), dim) != dim}
     labels = [name for name in dataset.coords if roles.get(plain(name)) == "member"]
     dataset = dataset.drop_vars([name for name in labels if name not in dataset.dims])
-    cube = as_cube(dataset.rename(renames), variable=variable)
+    cube = without_fills(as_cube(dataset.rename(renames), variable=variable))
     if "model" not in cube.dims:
         raise InputError(
             "This is no CMIP file: it has no model dimension, and neither its name nor its "

@@ -2,9 +2,7 @@
 
 import functools
 import math
-import os
 from collections.abc import Hashable, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +12,8 @@ from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.space.places import AXIS_ATTRS
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.starts import note_runs
+from xclimprob.engine import limits
+from xclimprob.engine.graph import token
 from xclimprob.io.open.axes import Slots, Timeline, labels_of, timeline_of
 from xclimprob.io.open.grids import (
     common_grid,
@@ -23,13 +23,8 @@ from xclimprob.io.open.grids import (
     require_same_kind_of_place,
 )
 from xclimprob.io.open.mosaic import Mosaic, Tile, choose_chunks
-from xclimprob.io.open.netcdf_storage import stamp_of
 from xclimprob.io.open.pieces import Piece
 
-# A read of less than this spends most of its time reopening the file.
-_READ_BYTES = 4 * 2**20
-# Disks are slow to serve shorter stretches.
-_STRETCH_BYTES = 16 * 2**10
 _STALE_ATTRS = (
     *("pointwidth", "file_missing_value", "fmissing_value", "defaultvalue", "expires", "colormap"),
     *("vmin", "vmax", "valid_min", "valid_max", "valid_range", "actual_range", "grid_mapping"),
@@ -85,6 +80,15 @@ def _belongs(piece: Piece, model: Hashable) -> bool:
 def _cube(
     pieces: Sequence[Piece], timeline: Timeline, labels: Mapping[Hashable, pd.Index]
 ) -> xr.DataArray:
+    mosaic, blank = joined(pieces, timeline, labels)
+    data = mosaic[()] if all(piece.in_memory for piece in pieces) else _lazy(mosaic, pieces)
+    return blank.copy(deep=False, data=data)
+
+
+def joined(
+    pieces: Sequence[Piece], timeline: Timeline, labels: Mapping[Hashable, pd.Index]
+) -> tuple[Mosaic, xr.DataArray]:
+    """The unread values of pieces on one grid, and a blank array with their labels."""
     first = max(pieces, key=lambda piece: piece.array.size) if "model" not in labels else pieces[0]
     grid = {dim: grid_order(first.array, dim) for dim in first.place if dim not in labels}
     sizes: dict[Hashable, int] = {
@@ -109,13 +113,13 @@ def _cube(
     dtype = np.result_type(*(piece.array.dtype for piece in pieces), np.float32).newbyteorder("=")
     ordered, direct = sorted(tiles, key=lambda t: t.backup), all(p.direct for p in pieces)
     mosaic = Mosaic(ordered, tuple(sizes), tuple(sizes.values()), dtype, direct)
-    data = mosaic[()] if all(piece.in_memory for piece in pieces) else _lazy(mosaic, pieces)
     attrs = {
         key: value
         for key, value in first.array.attrs.items()
         if key not in _STALE_ATTRS and not str(key).startswith("GRIB_") and str(value) != "unknown"
     }
-    return xr.DataArray(xr.Variable(tuple(sizes), data), coords, name=first.array.name, attrs=attrs)
+    blank = xr.Variable(tuple(sizes), np.broadcast_to(np.zeros((), dtype), mosaic.shape))
+    return mosaic, xr.DataArray(blank, coords, name=first.array.name, attrs=attrs)
 
 
 def _positions(
@@ -138,6 +142,7 @@ def _tile(piece: Piece, slots: Slots, maps: dict[Hashable, np.ndarray]) -> Tile:
     unused = [dim for dim in variable.dims if dim not in (*maps, *piece.temporal_dims)]
     return Tile(
         source=piece.source,
+        origin=token(variable.values) if piece.in_memory else str(piece.array.name),
         variable=variable.isel(dict.fromkeys(unused, 0)),
         temporal_dims=piece.temporal_dims,
         steps=slots.steps,
@@ -151,7 +156,6 @@ def _tile(piece: Piece, slots: Slots, maps: dict[Hashable, np.ndarray]) -> Tile:
         borrowed=[_tile(p, Slots(*np.full((3, 1), step)), maps) for p, step in piece.borrowed],
         floor=0.0 if piece.previous is not None and is_rainfall(piece.array) else None,
         backup=piece.backup,
-        release=piece.release,
     )
 
 
@@ -182,33 +186,13 @@ def _auxiliary_coords(
 
 
 def _lazy(mosaic: Mosaic, pieces: Sequence[Piece]) -> object:
-    from dask.base import tokenize
-
     sizes = dict(zip(mosaic.dims, mosaic.shape, strict=True))
     granule: dict[Hashable, int] = {}
     for piece in pieces:
         for dim, size in _granule(piece).items():
             granule[dim] = max(granule.get(dim, 1), size)
     chunks = choose_chunks(sizes, granule, pieces[0].place, mosaic.dtype.itemsize)
-    described = [
-        (_stamp(tile.source), piece.array.name, repr(tile.fills), repr(tile.offset))
-        for tile, piece in zip(mosaic.tiles, pieces, strict=True)
-    ]
-    arrays = [
-        np.asarray(array).tobytes()
-        for t in mosaic.tiles
-        for array in (t.steps, t.rows, t.columns, t.scale, *t.maps.values())
-        + (() if t.previous is None else (t.previous,))
-    ]
-    name = f"open-{tokenize(repr((described, sizes, chunks)), b''.join(arrays))}"
-    return mosaic.lazy(name, chunks)
-
-
-def _stamp(source: str) -> tuple:
-    """What changes when a file does."""
-    if not os.path.exists(source):  # noqa: PTH110 (it may be an address)
-        return (source,)
-    return source, *stamp_of(Path(source))
+    return mosaic.lazy(f"open-{token(mosaic.token, chunks)}", chunks)
 
 
 def _granule(piece: Piece) -> dict[Hashable, int]:
@@ -222,9 +206,9 @@ def _granule(piece: Piece) -> dict[Hashable, int]:
     if piece.place:
         rows, unit = piece.place[0], stored.get(piece.place[0], 1)
         if piece.direct:
-            least, row = _STRETCH_BYTES, math.prod(piece.array.shape[list(sizes).index(rows) + 1 :])
+            least, row = limits.STRETCH, math.prod(piece.array.shape[list(sizes).index(rows) + 1 :])
         else:
-            least, row = _READ_BYTES, piece.array.size // sizes[rows]
+            least, row = limits.BATCH, piece.array.size // sizes[rows]
         units = math.ceil(least / (unit * row * piece.array.dtype.itemsize))
         granule[rows] = min(sizes[rows], unit * units)
     return granule

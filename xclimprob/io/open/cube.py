@@ -19,7 +19,7 @@ from xclimprob.errors import InputError
 from xclimprob.io.open.agreement import reconcile
 from xclimprob.io.open.assembly import assemble
 from xclimprob.io.open.edges import with_edges
-from xclimprob.io.open.gridded import format_of, is_url, is_zarr, open_releasable
+from xclimprob.io.open.gridded import format_of, is_url, is_zarr, open_gridded
 from xclimprob.io.open.pieces import Piece, attach_start, piece_of, versions
 from xclimprob.io.open.runs import untangle
 from xclimprob.io.save.atomic import PathLike, note_input
@@ -168,7 +168,7 @@ def _read(
     kind, codes = format_of(source), tuple(np.atleast_1d(np.asarray(missing, float)).tolist())
     if not is_url(source):
         note_input(source)
-    release, kind = None, "text" if kind == "workbook" else kind
+    kind = "text" if kind == "workbook" else kind
     if kind == "text":
         from xclimprob.io.open.text import read_text_cube
 
@@ -176,7 +176,7 @@ def _read(
         if variable not in dataset.data_vars:
             variable = preferred if set(dataset.data_vars) == {"obs", "models"} else None
     else:
-        dataset, release = open_releasable(source, kind, variable)
+        dataset = open_gridded(source, kind, variable)
     with dataset:
         named = [name for name in (roles or {}).values() if name in dataset.data_vars]
         array = attach_start(pick_variable(dataset.set_coords(named), variable), dataset)
@@ -189,7 +189,7 @@ def _read(
         pieces = []
         for rank, version in enumerate(versions(array)):
             piece = piece_of(source, version, roles=roles, missing=codes, kind=kind)
-            piece = replace(piece, backup=rank > 0, release=release)
+            piece = replace(piece, backup=rank > 0)
             pieces.append(replace(piece, hints=hints, converted=converted))
         return pieces
 

@@ -1,25 +1,25 @@
 """Opening one NetCDF, GRIB or Zarr source without reading its values."""
 
-import contextlib
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from xclimprob.cube.experiments import is_free_running
 from xclimprob.errors import InputError, require
+from xclimprob.io.open.netcdf_classic import needed_length
 from xclimprob.io.open.netcdf_store import Store
+from xclimprob.io.open.on_disk import guarded, is_damage, require_sane_size, stamp_of
 
 _ZARR_MARKERS = ("zarr.json", ".zgroup", ".zmetadata")
 _PICKLE = re.compile(r'"(id|name)": "(numcodecs\.)?pickle"')
-_MOST_COORDINATES = 10**8
 _MAGIC = {
     b"CDF\x01": "classic",
     b"CDF\x02": "classic",
-    b"CDF\x05": "cdf5",
+    b"CDF\x05": "classic",
     b"\x89HDF": "netcdf4",
     b"GRIB": "grib",
     b"PK\x03\x04": "archive",
@@ -64,62 +64,51 @@ def format_of(source: str) -> str:
 
 def open_gridded(source: str, kind: str, variable: str | None = None) -> xr.Dataset:
     """The file's variables, lazily indexed, with times left as the numbers they are stored as."""
-    return open_releasable(source, kind, variable)[0]
-
-
-def open_releasable(
-    source: str, kind: str, variable: str | None = None
-) -> tuple[xr.Dataset, Callable[[], None] | None]:
-    """As `open_gridded`, with a way to close the file that leaves its variables readable.
-
-    A NetCDF file holds a 64 MB cache while open, so it is released after every read.
-    """
-    release = None
     if kind == "archive":
         raise InputError("This is a compressed archive (zip or gzip); unpack it first")
     if kind == "workbook":
-        raise InputError('This is a spreadsheet workbook; save its sheet as "CSV UTF-8"')
-    if kind == "zarr":
-        require("zarr", "cluster")
+        raise InputError("This is a spreadsheet workbook, and not a NetCDF, GRIB or Zarr file")
     try:
         with warnings.catch_warnings():
             # Several fill values, or a Zarr store without consolidated metadata: both are fine.
             warnings.simplefilter("ignore", xr.SerializationWarning)
             warnings.filterwarnings("ignore", "Failed to open Zarr store with consolidated")
-            if kind == "grib":
-                dataset = _open_grib(source, variable)
-            elif kind == "zarr":
-                _refuse_pickles(Path(source))
-                dataset = xr.open_dataset(source, engine="zarr", **_LAZY)
-            else:
-                store = Store.open(source)
-                dataset = xr.open_dataset(store, engine="store", **_LAZY)
-                release = None if is_url(source) else store.close
-            if kind in ("classic", "cdf5"):
-                _check_length(dataset, Path(source), kind)
-            if any(c.size > _MOST_COORDINATES for c in dataset.coords.variables.values()):
-                raise InputError(
-                    f"A coordinate has over {_MOST_COORDINATES:,} values; split the file"
-                )
+            dataset = _opened(source, kind, variable)
             for coordinate in dataset.coords.variables.values():
                 coordinate.load()
-    except (InputError, ImportError, PermissionError):
-        raise
     except Exception as error:  # each format's library has errors of its own
-        raise _damaged(getattr(error, "strerror", None) or str(error)) from error
-    return dataset, release
+        if is_damage(error):
+            raise _damaged(getattr(error, "strerror", None) or str(error)) from error
+        raise
+    if is_free_running(dataset):
+        for array in dataset.data_vars.variables.values():
+            array.attrs["free_running"] = "true"
+    return dataset
 
 
-@contextlib.contextmanager
-def reading_values(source: str) -> Iterator[None]:
-    """Name the file in an error that shows only when its values are read."""
+def _opened(source: str, kind: str, variable: str | None) -> xr.Dataset:
+    if kind not in ("grib", "zarr"):
+        store = Store.open(source)
+        if kind == "classic" and (size := Path(source).stat().st_size) < needed_length(source):
+            raise _damaged(f"its header describes more than its {size:,} bytes")
+        return _decoded(store, engine="store")
+    stamp = stamp_of(source)
+    if kind == "zarr":
+        require("zarr", "cluster")
+        _refuse_pickles(Path(source))
+    dataset = _open_grib(source, variable) if kind == "grib" else _decoded(source, engine="zarr")
+    require_sane_size(dataset.variables)
+    arrays = dataset.data_vars.variables
+    return dataset.assign({name: guarded(array, source, stamp) for name, array in arrays.items()})
+
+
+def _decoded(source: Any, **options: Any) -> xr.Dataset:
     try:
-        yield
-    except (OSError, RuntimeError) as error:
-        raise InputError(
-            f"{source}: cannot read the values ({error}). The file is damaged, or was "
-            "moved or changed after it was opened"
-        ) from error
+        return xr.open_dataset(source, **options, **_LAZY)
+    except (ValueError, KeyError) as error:
+        if is_damage(error):
+            raise
+        raise InputError(f"xarray cannot open the file: {error}") from error
 
 
 def _refuse_pickles(store: Path) -> None:
@@ -135,24 +124,6 @@ def _damaged(detail: str) -> InputError:
         f"The file is truncated, damaged or not in the format its name says ({detail}). "
         "Download or copy it again"
     )
-
-
-def _check_length(dataset: xr.Dataset, path: Path, kind: str) -> None:
-    """The NetCDF library reads zeros past the end of a classic file, without complaint."""
-    from scipy.io import netcdf_file
-
-    size = path.stat().st_size
-    needed = sum(v.size * v.encoding["dtype"].itemsize for v in dataset.variables.values())
-    try:
-        if size < needed:
-            raise ValueError
-        if kind == "classic" and size < 2**31:
-            # scipy maps each variable at its offset, which fails if a single byte is lacking.
-            with path.open("rb") as file:
-                netcdf_file(file, mmap=True).close()
-    except (ValueError, TypeError, IndexError):
-        dataset.close()
-        raise _damaged(f"its header describes more than its {size:,} bytes") from None
 
 
 def _open_grib(source: str, variable: str | None) -> xr.Dataset:

@@ -3,20 +3,19 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from xclimprob.cube.missing import Fills
-from xclimprob.engine.buffers import recycled
+from xclimprob.engine import limits
+from xclimprob.engine.graph import token
 from xclimprob.engine.sources import Source
-from xclimprob.io.open.gridded import reading_values
 from xclimprob.io.open.netcdf_bytes import as_slice
-
-CHUNK_BYTES = 48 * 2**20
+from xclimprob.io.open.on_disk import stamp_of
 
 
 @dataclass(frozen=True)
@@ -25,10 +24,12 @@ class Tile:
 
     ``maps[dim][i]`` is the file's position for the cube's position ``i``, or -1. The file's flat
     temporal positions ``steps`` go to the cube's ``rows`` (time) and ``columns`` (lead).
-    ``previous`` is as in `Piece`, and each ``borrowed`` tile has one step.
+    ``previous`` is as in `Piece`, and each ``borrowed`` tile has one step. ``origin`` tells the
+    variable from others of that file.
     """
 
     source: str
+    origin: str
     variable: xr.Variable
     temporal_dims: tuple[Hashable, ...]
     steps: np.ndarray
@@ -42,7 +43,11 @@ class Tile:
     borrowed: Sequence["Tile"]
     floor: float | None
     backup: bool
-    release: Callable[[], None] | None
+
+    def __dask_tokenize__(self) -> str:
+        """All that decides the values. The variable itself is known by its file and ``origin``."""
+        others = [getattr(self, f.name) for f in fields(self) if f.name != "variable"]
+        return token(stamp_of(self.source, chunks=True), self.variable.dims, others)
 
     def inside(self, box: Mapping[Hashable, slice]) -> np.ndarray:
         """Which steps have values in a box."""
@@ -119,10 +124,7 @@ class Tile:
         for dim, positions in {**temporal, **wanted}.items():
             if dim in sizes:
                 requests[dim], picks[dim] = _request(positions)
-        with reading_values(self.source):
-            values = self.variable[tuple(requests[dim] for dim in sizes)].values
-        if self.release is not None:
-            self.release()
+        values = self.variable[tuple(requests[dim] for dim in sizes)].values
         values = values.transpose(self.variable.get_axis_num(list(requests)))
         values = values[
             (*(slice(None) if dim in sizes else None for dim in (*temporal, *wanted)), ...)
@@ -157,6 +159,15 @@ class Mosaic(Source):
     dtype: np.dtype
     direct: bool
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, so that a job looks the same before and after it has run."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
+
+    @property
+    def token(self) -> str:
+        """A name that changes whenever the values do."""
+        return token(self.tiles, self.dims, self.shape, self.dtype)
+
     def thinned(self, strides: Sequence[slice]) -> "Mosaic | None":
         along = dict(zip(self.dims, strides, strict=True))
         tiles = [
@@ -183,7 +194,7 @@ class Mosaic(Source):
         values = tiles[0].whole(box) if len(tiles) == 1 else None
         if values is None:
             shape = [box[dim].stop - box[dim].start for dim in axes]
-            values = recycled(tuple(shape), self.dtype).transpose(order)
+            values = np.empty(tuple(shape), self.dtype).transpose(order)
             values[...] = np.nan
             for tile in tiles:
                 tile.fill(values, box)
@@ -215,7 +226,7 @@ def choose_chunks(
     Members and times are kept whole first, since the methods need them together.
     """
     chunk = {dim: min(granule.get(dim, 1), size) for dim, size in sizes.items()}
-    budget = CHUNK_BYTES // itemsize
+    budget = limits.CHUNK // itemsize
     while math.prod(chunk.values()) > 2 * budget:
         longest = max(chunk, key=lambda dim: chunk[dim])
         chunk[longest] = -(-chunk[longest] // 2)

@@ -1,38 +1,29 @@
 """Reading a NetCDF variable straight from the bytes of its file.
 
 The NetCDF library lets one thread read at a time, takes a millisecond to reopen a file, and reads
-even an uncompressed chunk whole.
+even an uncompressed chunk whole. Without this, compressed files take twice as long.
 """
 
 import itertools
 from collections.abc import Iterator, Sequence
 from io import FileIO
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
-from xclimprob.engine.buffers import recycled
 from xclimprob.io.open.netcdf_storage import (
     SHUFFLE,
     Storage,
     first_dense_axis,
-    stamp_of,
     steps_of,
-    storage_of,
 )
 
 Positions = Sequence[np.ndarray]
 
 
-def read_values(path: Path, name: str, wanted: Positions) -> np.ndarray | None:
-    """The stored values at these positions along each axis; None if that needs the library."""
-    storage = storage_of(path, name, stamp_of(path))
-    if storage is None or len(wanted) != len(storage.shape):
-        return None
-    if not all(at.size and at.max() < n for at, n in zip(wanted, storage.shape, strict=True)):
-        return None
+def read_values(path: str, storage: Storage, wanted: Positions) -> np.ndarray:
+    """The stored values at these positions along each axis."""
     with FileIO(path) as file:
         return (_inflated if storage.filters else _plain)(file, storage, wanted)
 
@@ -44,13 +35,13 @@ def _plain(file: FileIO, storage: Storage, wanted: Positions) -> np.ndarray:
         np.arange(wanted[dense].min(), wanted[dense].max() + 1),
         *map(np.arange, storage.shape[dense + 1 :]),
     ]
-    values = recycled(tuple(map(len, read)), storage.dtype)
+    values = np.empty(tuple(map(len, read)), storage.dtype)
     space = values.reshape(-1).view(np.uint8).data
     for start, length in _stretches(storage, read, dense):
         file.seek(start)
         while length:
             if not (count := file.readinto(space[:length])):
-                raise OSError("it ends too early")
+                raise EOFError("it ends too early")
             space, length = space[count:], length - count
     for axis in range(dense, len(read)):
         if not np.array_equal(read[axis], wanted[axis]):
@@ -72,8 +63,8 @@ def _stretches(storage: Storage, read: Positions, dense: int) -> Iterator[tuple[
 
 def _inflated(file: FileIO, storage: Storage, wanted: Positions) -> np.ndarray:
     spans = [np.unique(positions, return_inverse=True) for positions in wanted]
-    values = recycled(tuple(len(unique) for unique, _ in spans), storage.dtype)
-    chunk = recycled(storage.chunk, storage.dtype)
+    values = np.empty(tuple(len(unique) for unique, _ in spans), storage.dtype)
+    chunk = np.empty(storage.chunk, storage.dtype)
     planes = chunk.reshape(-1, 1).view(np.uint8)
     planes = planes.T if SHUFFLE in storage.filters else planes.reshape(1, -1)
     shares = [_shares(unique, size) for (unique, _), size in zip(spans, storage.chunk, strict=True)]
@@ -84,7 +75,7 @@ def _inflated(file: FileIO, storage: Storage, wanted: Positions) -> np.ndarray:
             raw = isal_zlib.decompress(file.read(storage.lengths[block]), bufsize=chunk.nbytes)
             unpacked = np.frombuffer(raw, np.uint8).reshape(planes.shape)
         except (isal_zlib.error, ValueError) as error:  # type: ignore[misc]
-            raise OSError(f"a chunk cannot be decompressed: {error}") from error
+            raise EOFError(f"a chunk cannot be decompressed: {error}") from error
         for plane, part in zip(planes, unpacked, strict=True):
             plane[...] = part
         values[where] = _picked(chunk, picks)

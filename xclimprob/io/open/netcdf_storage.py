@@ -1,13 +1,15 @@
 """Where in a NetCDF file a variable's values lie."""
 
-import functools
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from xarray.backends.locks import HDF5_LOCK
+
+from xclimprob.io.open.netcdf_classic import classic_layout
 
 _DEFLATE, SHUFFLE = 1, 2  # HDF5's numbers for these filters
 # Reading through a shorter gap is quicker than skipping it.
@@ -28,19 +30,6 @@ class Storage:
     lengths: np.ndarray
 
 
-def stamp_of(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns
-
-
-@functools.lru_cache(2048)
-def storage_of(path: Path, name: str, stamp: tuple[int, int]) -> Storage | None:
-    """The ``stamp`` keeps a file that has been rewritten from being read at its old positions."""
-    with path.open("rb") as file:
-        classic = file.read(3) == b"CDF"
-    return _classic_storage(path, name) if classic else _hdf5_storage(path, name)
-
-
 def has_whole_rows(shape: tuple[int, ...], chunk: tuple[int, ...], dtype: np.dtype) -> bool:
     """Whether uncompressed values in such chunks are cheap to read in any band."""
     dense = first_dense_axis(shape, dtype)
@@ -56,26 +45,30 @@ def first_dense_axis(shape: tuple[int, ...], dtype: np.dtype) -> int:
     return next(axis for axis, step in enumerate(steps_of(shape, dtype)) if step < _SHORTEST_GAP)
 
 
-def _classic_storage(path: Path, name: str) -> Storage | None:
-    """scipy maps the file, which shows where it puts the variable. It cannot map every kind."""
-    from scipy.io import netcdf_file
-
-    try:
-        with path.open("rb") as stream, netcdf_file(stream, mmap=True) as file:
-            data = file.variables[name].data
-            start = data.ctypes.data - data.base.ctypes.data
-            shape, dtype = data.shape, data.dtype
-            step, unbroken = data.strides[0], data.flags.c_contiguous
-            del data
-    except (ValueError, TypeError, LookupError, AttributeError):
+def classic_storage(
+    path: str, name: str, shape: tuple[int, ...], dtype: np.dtype
+) -> Storage | None:
+    """None where the library is quicker."""
+    begins, _ = classic_layout(path)[name]
+    chunk = shape if len(begins) == 1 else (1, *shape[1:])
+    origins = np.array(begins).reshape(-1, *[1] * len(shape[1:]))
+    if not has_whole_rows(shape, chunk, dtype):
         return None
-    # Variables along the unlimited axis take turns, a step of it at a time.
-    chunk = shape if unbroken else (1, *shape[1:])
-    origins = start + step * np.arange(1 if unbroken else shape[0]).reshape(
-        -1, *[1] * len(shape[1:])
-    )
-    whole = has_whole_rows(shape, chunk, dtype)
-    return Storage(shape, chunk, dtype, (), origins, np.zeros_like(origins)) if whole else None
+    return Storage(shape, chunk, dtype.newbyteorder(">"), (), origins, np.zeros_like(origins))
+
+
+@contextlib.contextmanager
+def hdf5_variable(path: str, name: str) -> Iterator[Any]:
+    """The variable as h5py sees it; None if it is a link, which would be looked up in this file.
+
+    From a stream, since HDF5 would share its handle, and its settings, with the NetCDF library.
+    """
+    import h5py
+
+    with Path(path).open("rb") as stream, h5py.File(stream) as file:
+        # NetCDF renames a variable that has the name of a dimension, but is not its coordinate.
+        name = renamed if (renamed := f"_nc4_non_coord_{name}") in file else name
+        yield file[name] if isinstance(file.get(name, getlink=True), h5py.HardLink) else None
 
 
 def _is_ordinary(stored: Any) -> bool:
@@ -85,17 +78,10 @@ def _is_ordinary(stored: Any) -> bool:
     return stored.maxshape[0] is None or stored.maxshape.count(None) != 1
 
 
-def _hdf5_storage(path: Path, name: str) -> Storage | None:
-    import h5py
-
-    # As a stream, since HDF5 would share its handle, and its settings, with the NetCDF library.
-    with HDF5_LOCK, path.open("rb") as stream, h5py.File(stream) as file:
-        # NetCDF renames a variable that has the name of a dimension, but is not its coordinate.
-        name = renamed if (renamed := f"_nc4_non_coord_{name}") in file else name
-        # A link to another file would be looked up in this one.
-        if not isinstance(file.get(name, getlink=True), h5py.HardLink) or file.userblock_size:
-            return None
-        if not _is_ordinary(stored := file[name]):
+def hdf5_storage(path: str, name: str) -> Storage | None:
+    """None where the library is quicker, or is needed."""
+    with hdf5_variable(path, name) as stored:
+        if stored is None or stored.file.userblock_size or not _is_ordinary(stored):
             return None
         shape, chunk, dtype = stored.shape, stored.chunks or stored.shape, stored.dtype
         settings = stored.id.get_create_plist()

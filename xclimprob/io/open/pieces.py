@@ -1,7 +1,7 @@
 """One file's share of a cube: its unread values, and what each position stands for."""
 
 import re
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,7 +48,6 @@ class Piece:
     converted: bool = False
     edges: Mapping[Hashable, xr.Variable] = field(default_factory=dict)
     backup: bool = False
-    release: Callable[[], None] | None = None
 
     @property
     def temporal_dims(self) -> tuple[Hashable, ...]:
