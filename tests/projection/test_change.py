@@ -6,6 +6,7 @@ import xarray as xr
 import xclimprob as xcp
 from tests.projection.cases import BASELINE, FUTURE, TREND, atlas, gridded
 from xclimprob import InputError
+from xclimprob.cube.experiments import is_free_running
 
 
 def mean_of(cube, years):
@@ -162,9 +163,42 @@ def test_regression_on_free_running_models_is_refused():
         cube.prob.delta_downscale(gridded("pr")[1], FUTURE, BASELINE)
 
 
-def test_windows_inside_a_chunk_are_exact_and_not_copied():
+def test_windows_inside_a_chunk_are_exact():
     runs = xcp.tutorial.cmip(scenarios=["ssp245"], shape=(2, 3))[0].astype("float32") + 273
     runs = runs.where(runs["time"] < 2090)
     lazy = runs.chunk(model=9).prob.change(FUTURE, BASELINE)
-    assert not any(name.startswith("getitem") for name in lazy.data.dask.layers)
     xr.testing.assert_equal(lazy.compute(), runs.prob.change(FUTURE, BASELINE))
+
+
+def test_runs_that_users_opened_themselves_are_known_as_such(tmp_path):
+    cube, obs = gridded()
+    plain = cube.isel(scenario=0, drop=True).drop_attrs().assign_attrs(units=obs.attrs["units"])
+    one = plain.isel(model=0, member=0, drop=True)
+    one.to_netcdf(named := tmp_path / "tas_Amon_A_ssp245_r1i1p1f1_gn.nc")
+    one.to_dataset().assign_attrs(experiment_id="rcp85").to_netcdf(stating := tmp_path / "a.nc")
+    for runs in (
+        plain.assign_coords(experiment="SSP2-4.5"),
+        plain.expand_dims(scenario=["historical"]),
+        xr.load_dataset(named)["tas"],
+        xr.load_dataset(stating),
+        xcp.open_cube(stating),
+    ):
+        with pytest.raises(InputError, match="free-running"):
+            runs.prob.regress_downscale(obs)
+    for experiment in ("amip", "dcppA-hindcast", "evaluation", "hindcast"):
+        assert not is_free_running(plain.assign_attrs(experiment_id=experiment))
+
+
+def test_a_history_that_is_not_joined_is_named():
+    joined = xcp.tutorial.cmip(scenarios=["ssp245"])[0].drop_attrs()
+    future = joined.where(joined["time"] > 2014)
+    with pytest.raises(InputError, match="not joined to their history"):
+        future.sel(time=slice(2015, None)).prob.change(FUTURE, BASELINE)
+    past = joined.where(joined["time"] <= 2014).assign_coords(scenario=["historical"])
+    runs = xr.concat([past, future], "scenario")
+    with pytest.raises(InputError, match="history is not joined") as refusal:
+        runs.prob.change(FUTURE, BASELINE)
+    label = {"scenario": "historical"}
+    assert f"runs.fillna(runs.sel({label})).drop_sel({label})" in str(refusal.value)
+    followed = runs.fillna(runs.sel(label)).drop_sel(label)
+    np.testing.assert_array_equal(*(x.prob.change(FUTURE, BASELINE) for x in (followed, joined)))

@@ -137,3 +137,28 @@ def test_a_model_joins_the_family_of_a_relative_that_is_absent():
 def test_the_default_combination_names_the_one_for_cmip():
     with pytest.raises(xcp.InputError, match=r'mme_combine\("family"\)'):
         xcp.tutorial.cmip()[0].prob.mme_combine()
+
+
+def related():
+    coords = {"model": ["A1", "A2", "B"], "family": ("model", ["A", "A", "B"])}
+    return xr.DataArray([1.0, 2, 4], coords, "model")
+
+
+def test_own_weights_multiply_those_by_family_and_ours_are_used_as_they_are():
+    runs = related()
+    for weights, expected in (
+        ([1, 1, 1], [1, 1, 2]),
+        ({"A1": 3, "A2": 0, "B": 1}, [3, 0, 2]),
+        (runs.prob.family_weights(by="model"), [1, 1, 1]),
+        (runs.prob.family_weights(by="model") * [1, 2, 3], [1, 2, 3]),
+    ):
+        found = runs.prob.mme_combine("family", weights=weights)["weight"]
+        np.testing.assert_allclose(found, np.divide(expected, sum(expected)))
+
+
+def test_the_chance_of_having_passed_a_level_is_weighted_by_family():
+    paths = [[0, 2, 0, 0], [0, 0, 0, np.nan], [0, 0, 2, 0]]
+    runs = related().expand_dims(time=range(2020, 2024), axis=1).copy(data=paths)
+    for each in (runs, runs.chunk(time=1)):
+        chance = each.prob.mme_combine("family").prob.exceedance(1, over="time")
+        np.testing.assert_allclose(chance, [0, 0.25, 0.75, 0.75])

@@ -74,6 +74,11 @@ def test_promises(name, tmp_path):
     expected = method(cube, obs)
     assert all(x.notnull().any() for x in products(expected).values())
 
+    given = [v.values for x in (cube, obs) for v in x.to_dataset().variables.values()]
+    held = expected if isinstance(expected, xr.Dataset) else expected.to_dataset(name="result")
+    for key, own in held.data_vars.variables.items():
+        assert not any(np.shares_memory(own.values, values) for values in given), key
+
     chunks = {"model": 15, "member": 1, "time": 170, "lat": 2}
     with no_compute():
         lazy = method(cube.transpose(*cube.dims[::-1]).chunk(chunks), obs.chunk(lon=3))

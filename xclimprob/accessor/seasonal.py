@@ -125,7 +125,8 @@ class SeasonalMethods(AccessorBase):
             family, then model, then member.
         weights
             Your own weight for each model, which multiplies the method's. If it varies by place
-            or lead, ``"skill"`` borrows nothing from neighbours.
+            or lead, ``"skill"`` borrows nothing from neighbours. With ``"family"``, the results
+            of ``family_weights`` and ``climwip_weights`` are used as they are.
         independent
             With ``"mean"``, False adds the spreads within and between models without squaring.
         families

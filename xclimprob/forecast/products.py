@@ -120,7 +120,14 @@ def _exceeded_so_far(forecast: xr.Dataset, x: xr.DataArray, over: str) -> xr.Dat
             f"{over!r} must increase for 'so far' to make sense; use .sortby({over!r})"
         )
     if "weight" in forecast and over in forecast["weight"].dims:
-        raise InputError(f"A path has one weight, but 'weight' varies along {over!r}; select one")
+        if forecast.attrs.get("method") != "family":
+            raise InputError(
+                f"A path has one weight, but 'weight' varies along {over!r}; select one"
+            )
+        # These vary only as runs begin and end, so take them where most runs are present.
+        present = (forecast["weight"] > 0).sum("member")
+        fullest = present == present.max(over)
+        forecast = forecast.assign(weight=forecast["weight"].where(fullest).mean(over))
     if distribution_of(forecast).scale:
         single = forecast.drop_vars("weight", errors="ignore").rename(member="path")
         members = distribution_of(single.assign_coords(member=0)).mean().rename(path="member")

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.experiments import is_free_running
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.time.periods import months_of, season_label
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.dataset import describe
 from xclimprob.kernels.projection.periods import slot_trend, window_means
 from xclimprob.projection.periods import (
     Period,
@@ -23,7 +24,7 @@ from xclimprob.projection.periods import (
     years_in,
 )
 from xclimprob.projection.runs import described
-from xclimprob.projection.units import DIFFERENCE, PER_DECADE, is_temperature
+from xclimprob.projection.units import PER_DECADE
 
 # Long rows let the processor fetch ahead, and only the sums have to stay in its cache.
 _TILE_CELLS = 4096
@@ -41,7 +42,7 @@ def change(
     """The period's mean less the baseline's; if ``relative``, as a percentage of the baseline."""
     cube = as_cube(obj, variable=variable)
     future, past, labels = windows(cube, period, baseline, warming)
-    if relative and is_temperature(cube):
+    if relative and quantity_of(cube).kind == "temperature":
         raise InputError("A percentage of a temperature depends on its unit. Omit relative=True.")
     before, reference = window_inputs(cube, past, "baseline_step")
 
@@ -52,7 +53,7 @@ def change(
         return apply_kernel(_change, after + before, outputs, *plain, tile_cells=_TILE_CELLS)[0]
 
     difference = each_period(change_to, future).assign_coords(labels)
-    return _as_difference(difference, cube, "change in", "%" if relative else None)
+    return _as_difference(difference, cube, "change", "%" if relative else None)
 
 
 def _change(
@@ -93,7 +94,7 @@ def trend(
     first, last = years_in(period)
     if first == last:
         raise InputError("A trend needs at least two years.")
-    check_covered(steps_of(cube).years, first, last, "period")
+    check_covered(cube, first, last, "period")
     cube = between(cube, first, last)
     steps, dtype = steps_of(cube), working_dtype(cube)
     (slope,) = apply_kernel(
@@ -106,18 +107,19 @@ def trend(
     )
     units = cube.attrs.get("units")
     slope = (slope * 10).assign_coords(trend_period=f"{first}-{last}")
-    return _as_difference(slope, cube, "trend in", units and f"{units}{PER_DECADE}")
+    return _as_difference(slope, cube, "trend", units and f"{units}{PER_DECADE}")
 
 
 def _as_difference(
     result: xr.DataArray, cube: xr.DataArray, kind: str, units: str | None
 ) -> xr.DataArray:
     season = season_label(cube) if months_of(cube) not in (None, 12) else ""
-    name = " ".join(filter(None, [kind, season, describe(cube)[0] or "the quantity"]))
-    result = described(result.drop_vars("months", errors="ignore"), name, cube)
-    result.attrs |= ({"units": units} if units else {}) | (
-        DIFFERENCE if is_temperature(cube) else {}
-    )
+    quantity = quantity_of(cube)
+    name = " ".join(filter(None, [kind, "in", season, quantity.name or "the quantity"]))
+    result = described(result.drop_vars(["months", "days"], errors="ignore"), name, cube, "")
+    result.attrs |= quantity.differenced(kind, name, units).attrs()
+    result.attrs |= {"free_running": "true"} if is_free_running(cube) else {}
+    result.attrs |= {k: v for k, v in cube.attrs.items() if k == "runs_without_history"}
     order = [dim for dim in cube.dims if dim in result.dims]
     result.name = cube.name
     return result.transpose(..., *order)

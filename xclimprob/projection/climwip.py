@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import months_of
+from xclimprob.engine.graph import for_blocks
 from xclimprob.errors import InputError
 from xclimprob.projection.change import change
 from xclimprob.projection.climwip_fit import ROWS, Recipe, fit_weights
@@ -153,7 +155,8 @@ def _years(runs: xr.DataArray, obs: xr.DataArray | None, period: Any) -> Any:
 def _fields(runs: xr.DataArray, obs: xr.DataArray | None, period: Any) -> xr.DataArray:
     """Each run's climatology along ``member``, followed by the observed one or NaN."""
     years, fields = _years(runs, obs, period), runs
-    if obs is not None and _is_anomaly(obs) != _is_anomaly(runs):
+    anomalies = {quantity_of(a).difference == "anomaly" for a in (runs, obs) if a is not None}
+    if len(anomalies) > 1:
         raise InputError(
             "Only one of the models and obs holds anomalies, so their climates cannot be "
             "compared. Compare their .prob.trend, or take .prob.anomalies of both."
@@ -178,11 +181,6 @@ def _fields(runs: xr.DataArray, obs: xr.DataArray | None, period: Any) -> xr.Dat
         np.result_type(fields, "f4")
     )
     return xr.DataArray(xr.Variable.concat([fields.variable, last], "member"), fields.coords)
-
-
-def _is_anomaly(array: xr.DataArray) -> bool:
-    name = str(array.attrs.get("long_name")).lower()
-    return "anomal" in name and not name.startswith(("trend in", "change in"))
 
 
 def _default_target(runs: xr.DataArray, years: Any) -> xr.DataArray:
@@ -218,11 +216,9 @@ def _each_scenario(
             parts.append(_each_scenario(chosen, aim, recipe))
         return xr.concat(parts, "scenario").transpose("row", ...)
     distances = np.stack([pair_distances(field) for field in fields])
-    shape = (len(ROWS), target.size)
+    sizes = {"row": len(ROWS), "model": target.size}
     if isinstance(distances, np.ndarray) and target.chunks is None:
-        return xr.DataArray(fit_weights(distances, target.values, recipe), dims=("row", "model"))
-    import dask
-    import dask.array as da
-
-    task = dask.delayed(fit_weights, pure=True)(distances, target.data, recipe)
-    return xr.DataArray(da.from_delayed(task, shape, float), dims=("row", "model"))
+        return xr.DataArray(fit_weights(distances, target.values, recipe), dims=list(sizes))
+    inputs = [xr.Variable(("diagnostic", "run", "other"), distances), target.variable]
+    rows = for_blocks(fit_weights, inputs, {}, recipe).array(list(sizes), sizes, float)
+    return xr.DataArray(rows, dims=list(sizes))

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.quantities import is_rainfall, quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import match_observations
-from xclimprob.cube.time.periods import season_label
+from xclimprob.cube.time.periods import Periods, season_label
 from xclimprob.engine.apply import working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe
@@ -25,7 +25,7 @@ from xclimprob.projection.periods import (
     years_in,
 )
 from xclimprob.projection.runs import as_runs, flattened, has_data
-from xclimprob.projection.units import difference_factor, is_temperature
+from xclimprob.projection.units import difference_factor
 
 # The share of years that the WMO asks of a climate normal.
 _OBSERVED_COVERAGE = 0.8
@@ -54,7 +54,7 @@ def delta_downscale(
     if _span(runs) not in (1, 12):
         record = match_observations(record, runs)
     ratio = is_rainfall(record) or is_rainfall(runs) if ratio is None else ratio
-    if ratio and (is_temperature(runs) or is_temperature(record)):
+    if ratio and "temperature" in (quantity_of(runs).kind, quantity_of(record).kind):
         raise InputError("A temperature changes by a difference; is one of the inputs rainfall?")
     climate = _observed_climate(record, years_in(baseline, "baseline"), single_years)
     future, past, labels = windows(runs, period, baseline, warming)
@@ -110,7 +110,7 @@ def _span(cube: xr.DataArray) -> int:
 def _observed_climate(record: xr.DataArray, years: tuple[int, int], each: bool) -> xr.DataArray:
     """The baseline's mean for each calendar month, or with ``each``, every year of it."""
     first, last = years
-    check_covered(steps_of(record).years, first, last, "observed baseline", _OBSERVED_COVERAGE)
+    check_covered(record, first, last, "observed baseline", _OBSERVED_COVERAGE)
     record = record.drop_vars([c for c in ("months", "member", "lead") if c in record.coords])
     window = Window(xr.DataArray(float(first)), last - first + 1, coverage=_OBSERVED_COVERAGE)
     normal = monthly_means(record, window)
@@ -127,7 +127,7 @@ def _like_record(means: xr.DataArray, record: xr.DataArray) -> xr.DataArray:
     means = means.drop_vars("months", errors="ignore")
     if means.sizes["month"] == 1:
         return means.isel(month=[0] * len(starts)).assign_coords(month=starts)
-    months = (starts[:, None] - 1 + np.arange(_span(record))) % 12 + 1
+    months = Periods.of_months(2000, starts[:, None] + np.arange(_span(record))).calendar_months
     if not np.isin(months, means["month"]).all():
         raise InputError(
             f"The models hold the months {means['month'].values.tolist()}, which do not cover "

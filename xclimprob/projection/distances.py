@@ -6,8 +6,10 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import area_weights
+from xclimprob.engine import limits
+from xclimprob.engine.chunks import halved_to_fit
+from xclimprob.engine.graph import for_blocks
 
-_TASK_BYTES = 32 * 2**20
 _TILE_VALUES = 2**18
 
 
@@ -23,29 +25,12 @@ def pair_distances(fields: xr.DataArray) -> Any:
     weights = np.broadcast_to(weights, fields.shape[1:])
     if fields.chunks is None:
         return _distances(_sums(fields.values, weights))
-    import dask.array as da
-
-    data = fields.data.rechunk((-1, *["auto"] * weights.ndim), block_size_limit=_TASK_BYTES)
-    cells, size = tuple(f"axis{axis}" for axis in range(weights.ndim)), len(data)
-    sums = da.blockwise(
-        _block_sums,
-        (*cells, "kind", "row", "column"),
-        data,
-        ("run", *cells),
-        da.from_array(weights, data.chunks[1:]),
-        cells,
-        new_axes={"kind": 2, "row": size, "column": size},
-        adjust_chunks=dict.fromkeys(cells, 1),
-        concatenate=True,
-        meta=np.empty((0,) * (len(cells) + 3)),
-    )
-    axes = tuple(range(len(cells)))
-    total = da.reduction(sums, _merged, _merged, axes, dtype=float, meta=np.empty((0, 0, 0)))
-    return total.map_blocks(_distances, drop_axis=0, meta=np.empty((0, 0)))
-
-
-def _block_sums(fields: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    return _sums(fields, weights)[(None,) * weights.ndim]
+    places, size = fields.dims[1:], len(fields)
+    own = {dim: fields.variable.chunksizes[dim] for dim in places}
+    chunks = halved_to_fit(own, size * fields.dtype.itemsize, limits.SMALL_CHUNK)
+    sums = for_blocks(_sums, [fields.variable, xr.Variable(places, weights)], chunks)
+    sizes = {"row": size, "column": size}
+    return sums.merged(places, _merged).then(_distances).array(list(sizes), sizes, float)
 
 
 def _sums(fields: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -54,7 +39,7 @@ def _sums(fields: np.ndarray, weights: np.ndarray) -> np.ndarray:
     total = np.zeros((2, len(fields), len(fields)))
     for start in range(0, len(weights), step):
         tile = _tile_sums(fields[:, start : start + step].astype(float), weights[start:][:step])
-        total = _merged(np.stack([total, tile]))
+        total = _merged(total, tile)
     return total
 
 
@@ -84,13 +69,13 @@ def _tile_sums(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _merged(sums: np.ndarray, axis: Any = None, keepdims: bool = False) -> np.ndarray:
-    parts = sums.reshape(-1, *sums.shape[-3:])
+def _merged(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    parts = np.stack([first, second])
     most = parts[:, 0, -1, -1].max()
     total = parts[parts[:, 0, -1, -1] == most].sum(0)
     total[:, :, -1] = parts[:, :, :, -1].sum(0)
     total[:, -1, -1] = most
-    return total[(None,) * (sums.ndim - 3)] if keepdims else total
+    return total
 
 
 def _distances(sums: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.experiments import is_free_running
 from xclimprob.cube.roles import as_cube
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
@@ -59,13 +60,22 @@ def combine_families(
     families: Families = None,
     variable: str | None = None,
 ) -> xr.Dataset:
-    """All runs as one weighted ensemble. ``weights`` along ``model`` replace those by family."""
+    """All runs as one weighted ensemble. ``weights`` multiply those by family.
+
+    The results of `family_weights` and ``climwip_weights`` allow for kinship already, and are used
+    as they are.
+    """
     if is_forecast(obj) and "sample" not in obj:
         raise InputError(
             '"family" combines raw runs. For a forecast from each model, use '
             '.prob.mme_combine("tpf", weights=forecast.prob.family_weights()).'
         )
     runs = as_runs(obj["sample"] if is_forecast(obj) else obj, variable)
+    complete = isinstance(weights, xr.DataArray) and (
+        "by" in weights.attrs or "effective_size" in weights.coords
+    )
+    if weights is not None and not complete:
+        weights = run_weights(runs, groups_of(runs, families))[0] * _as_weights(weights, runs)
     return weighted_ensemble(flattened(runs, runs), runs, weights, families)
 
 
@@ -78,7 +88,7 @@ def weighted_ensemble(
     model = model_of_run(runs)
     forecast = new_forecast(
         {
-            "sample": sample,
+            "sample": sample if sample.chunks else sample.copy(),
             "weight": flattened(weight, runs),
             "effective_size": described(size, "effective number of models", runs, "1"),
         },
@@ -93,7 +103,7 @@ def weighted_ensemble(
     return forecast.assign_attrs(
         conditional_on=f"the models ({weighting}) spanning the real response",
         unknown_models=_names(runs, ~groups.known),
-        **{key: runs.attrs[key] for key in ("free_running",) if key in runs.attrs},
+        **({"free_running": "true"} if is_free_running(runs) else {}),
     )
 
 

@@ -46,10 +46,11 @@ def groups_of(cube: xr.DataArray, families: Families = None, by: str = "family")
         return Groups(np.array(models), np.arange(len(models)), np.ones(len(models), bool))
     keys = [spelling_key(name) for name in models]
     listed = dict(_built_in(by))
+    drivers = _drivers(cube, keys)
     if by in cube.coords and cube[by].dims == ("model",):
         listed |= _keyed(zip(models, cube[by].values, strict=True))
     given = _given(families, by, cube)
-    if given and given.keys().isdisjoint(keys):
+    if given and given.keys().isdisjoint(set(keys).union(*(own for _, own in drivers.values()))):
         raise InputError(
             f"families= names none of the models ({', '.join(models[:3])}, ...). "
             'Pass {"model": "family", ...} or {"family": ["model", ...], ...}.'
@@ -59,9 +60,26 @@ def groups_of(cube: xr.DataArray, families: Families = None, by: str = "family")
     for key, label in given.items():
         relative = spelling_key(label)
         listed[key] = label if relative in given else relatives.get(relative, label)
+    known = {*listed}
+    for key, (driver, spellings) in drivers.items():
+        if own := [listed[spelling] for spelling in spellings if spelling in listed]:
+            known.add(key)
+        listed.setdefault(key, own[0] if own else driver)
     names = np.array([listed.get(key, name) for key, name in zip(keys, models, strict=True)])
     codes = pd.factorize(np.char.lower(names))[0]
-    return Groups(names, codes, np.array([key in listed for key in keys]))
+    return Groups(names, codes, np.array([key in known for key in keys]))
+
+
+def _drivers(cube: xr.DataArray, keys: list[str]) -> dict[str, tuple[str, list[str]]]:
+    """Each regional model's driver, and that one's keys with less and less of a prefix."""
+    if "driving_model" not in cube.coords or cube["driving_model"].dims != ("model",):
+        return {}
+    found = {}
+    for key, driver in zip(keys, cube["driving_model"].values, strict=True):
+        if isinstance(driver, str) and driver:
+            words = driver.split("-")
+            found[key] = driver, [spelling_key("".join(words[at:])) for at in range(len(words))]
+    return found
 
 
 def family_frame(families: pd.DataFrame | str | os.PathLike) -> pd.DataFrame:

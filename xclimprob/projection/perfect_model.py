@@ -10,10 +10,10 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.kinds import distribution_of
 from xclimprob.projection.constraint import observable_of, regress_on
-from xclimprob.projection.families import combine_families, family_weights
+from xclimprob.projection.families import combine_families, family_weights, weighted_ensemble
 from xclimprob.projection.groups import Families, groups_of
 from xclimprob.projection.intervals import tail_of
-from xclimprob.projection.runs import as_runs, described, has_data, matched
+from xclimprob.projection.runs import as_runs, described, flattened, has_data, matched
 
 _METHODS = ("equal", "family", "institute", "constrain", "climwip")
 Method = str | Callable[[xr.DataArray, Any, Any], xr.Dataset | xr.DataArray]
@@ -76,7 +76,7 @@ def _first_run(values: Any, future: xr.DataArray, truths: np.ndarray) -> Any:
         first = present & (present.cumsum("member") == 1)
         values = values.where(first).sum("member", min_count=1, keep_attrs=True)
     values = values.isel(member=0, missing_dims="ignore")
-    labels = ["model", "member", "variant", "family", "institute"]
+    labels = ["model", "member", "variant", "family", "institute", "driving_model"]
     return values.drop_vars(labels, errors="ignore").rename(model="truth")
 
 
@@ -91,7 +91,9 @@ def _forecast(method: Method, train: xr.DataArray, past: Any, observed: Any) -> 
         return combine_families(train, weights=family_weights(train, by="institute"))
     observed = None if observed is None else observed.isel(truth=0)
     result = (method if callable(method) else _climwip)(train, past, observed)
-    return result if is_forecast(result) else combine_families(train, weights=result)
+    if is_forecast(result):
+        return result
+    return weighted_ensemble(flattened(train, train), train, result, None)
 
 
 def _climwip(train: xr.DataArray, past: Any, observed: Any) -> xr.DataArray:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.experiments import experiments_in, history_of, is_free_running
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.calendars import month_numbers
+from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.kernels.projection.periods import window_means, yearly_means
@@ -25,6 +26,8 @@ PREINDUSTRIAL = (1850, 1900)
 COVERAGE = 0.9
 _LEVEL_YEARS = 20
 _HIGHEST_LEVEL = 20
+# Scenarios begin between these years.
+_FIRST_SCENARIO_START, _LAST_SCENARIO_START = 2000, 2015
 
 
 @dataclass(frozen=True)
@@ -53,14 +56,12 @@ class Steps:
 def steps_of(cube: xr.DataArray) -> Steps:
     if "time" not in cube.dims:
         raise InputError(f"This needs a series, but none of the dimensions {cube.dims} is time.")
-    years, month = np.divmod(month_numbers(cube["time"]), 12)
-    counts = np.bincount((years - years.min()) * 12 + month, minlength=12 * (np.ptp(years) + 1))
-    counts = counts.reshape(-1, 12)
-    held = counts.any(0)
-    per_year = np.ones(held.sum())
-    if counts.max() > 1:
-        per_year = np.array([np.median(column[column > 0]) for column in counts.T[held]])
-    return Steps(years, (np.cumsum(held) - 1)[month], np.flatnonzero(held) + 1, per_year)
+    periods = periods_of(cube)
+    years = periods.years
+    months, slots = np.unique(periods.calendar_months, return_inverse=True)
+    counts = np.zeros((len(months), np.ptp(years) + 1))
+    np.add.at(counts, (slots, years - years.min()), 1)
+    return Steps(years, slots, months, np.array([np.median(row[row > 0]) for row in counts]))
 
 
 def years_in(period: Any, name: str = "period") -> tuple[int, int]:
@@ -89,9 +90,8 @@ def window_of(cube: xr.DataArray, period: Any, warming: Any = None, name: str = 
     spans = [years_in(item, name) for item in (period if many and period else [period])]
     if len({last - first for first, last in spans}) > 1:
         raise InputError(f"The periods {spans} differ in length. Take them one at a time.")
-    years = steps_of(cube).years
     for first, last in spans:
-        check_covered(years, first, last, name)
+        check_covered(cube, first, last, name)
     firsts = xr.DataArray([float(first) for first, _ in spans], dims="period")
     labels = [f"{first}-{last}" for first, last in spans]
     length = spans[0][1] - spans[0][0] + 1
@@ -101,14 +101,38 @@ def window_of(cube: xr.DataArray, period: Any, warming: Any = None, name: str = 
 
 
 def check_covered(
-    years: np.ndarray, first: int, last: int, name: str, coverage: float = COVERAGE
+    cube: xr.DataArray, first: int, last: int, name: str, coverage: float = COVERAGE
 ) -> None:
+    """Refuse a cube that lacks too many of these years, or whose scenarios all do."""
+    years = steps_of(cube).years
+    _require_history(cube, first)
     held = np.unique(years[(years >= first) & (years <= last)])
     if len(held) < coverage * (last - first + 1) - 1e-9:
+        unjoined = first < years.min() and years.min() > _FIRST_SCENARIO_START
         raise InputError(
             f"The data span {years.min()}-{years.max()} and hold {len(held)} years of the {name} "
-            f"{first}-{last}, where {coverage:.0%} are needed. Choose other years."
+            f"{first}-{last}, where {coverage:.0%} are needed. "
+            + (
+                "These runs are not joined to their history: open the historical files and the "
+                "scenarios' together, with xcp.open_cmip."
+                if unjoined and is_free_running(cube)
+                else "Choose other years."
+            )
         )
+
+
+def _require_history(cube: xr.DataArray, first: int) -> None:
+    """Where the historical runs have a label of their own, the scenarios' early years are NaN."""
+    if "free_running" in cube.attrs or first >= _LAST_SCENARIO_START:
+        return
+    for dim, labels in experiments_in(cube).items():
+        if dim in cube.dims and (apart := set(map(history_of, labels)) & set(labels)):
+            own = {dim: str(cube[dim].values[labels.index(min(apart))])}
+            raise InputError(
+                f"The history is not joined to the scenarios, but lies beside them along {dim!r}. "
+                "Open the files with xcp.open_cmip, or join them with "
+                f"runs.fillna(runs.sel({own})).drop_sel({own})."
+            )
 
 
 def between(cube: xr.DataArray, first: float, last: float) -> xr.DataArray:
@@ -125,7 +149,6 @@ def window_inputs(cube: xr.DataArray, window: Window, dim: str) -> tuple[list[In
     steps, part = steps_of(cube), slice(None)
     if window.first.ndim == 0 and window.first.chunks is None:
         part = _span(steps.years, window.first.item(), window.first.item() + window.length - 1)
-        part = _whole_chunk(cube, part)
     values = cube.variable.isel(time=part)
     values.dims = tuple(dim if name == "time" else name for name in values.dims)
     kept = {name: c for name, c in cube.coords.variables.items() if "time" not in c.dims}
@@ -134,19 +157,6 @@ def window_inputs(cube: xr.DataArray, window: Window, dim: str) -> tuple[list[In
     inputs = [In(array, (dim,), working_dtype(cube), strided=True), In(window.first, (), float)]
     needed = steps.needed(window.length, window.coverage)
     return inputs, (steps.years[part], steps.slots[part], window.length, needed)
-
-
-def _whole_chunk(cube: xr.DataArray, part: slice) -> slice:
-    """The one chunk that holds these steps, since dask would copy a part of it.
-
-    A chunk that dask reads straight from a file is still cut, which spares reading the rest.
-    """
-    if cube.chunks is None or cube.dims[-1] == "time":
-        return part
-    ends = np.cumsum([0, *cube.variable.chunksizes["time"]])
-    at = np.searchsorted(ends, part.start, "right")
-    stored = any(str(name).startswith("original-") for name in cube.data.dask.layers)
-    return part if stored or part.stop > ends[at] else slice(ends[at - 1], ends[at])
 
 
 def each_period(function: Callable[[Window], xr.DataArray], window: Window) -> xr.DataArray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.quantities import MARKS
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.errors import InputError
@@ -16,8 +17,8 @@ from xclimprob.forecast.dataset import is_forecast
 RUN = ("model", "member")
 # Each label along these is an ensemble of its own, with its own set of models.
 CASES = ("scenario", "period", "warming_level")
-_LABELS = ("variant", "family", "institute")
-_KEPT_ATTRS = ("free_running", "units_metadata")
+_LABELS = ("variant", "family", "institute", "driving_model")
+_KEPT_ATTRS = ("free_running", *MARKS)
 
 
 def as_runs(obj: xr.DataArray | xr.Dataset, variable: str | None = None) -> xr.DataArray:

@@ -15,7 +15,6 @@ from xclimprob.projection.periods import (
     annual_means,
     between,
     check_covered,
-    steps_of,
     years_in,
 )
 from xclimprob.projection.runs import RUN, as_runs, described
@@ -67,7 +66,7 @@ def uncertainty_split(
     if "scenario" not in runs.dims:
         runs = runs.drop_vars("scenario", errors="ignore").expand_dims("scenario")
     first, last = years_in(baseline, "baseline")
-    check_covered(steps_of(runs).years, first, last, "baseline")
+    check_covered(runs, first, last, "baseline")
     runs = annual_means(between(runs, min(first, _FIT_FROM), np.inf))
     years = runs["time"].values
     if not 1 <= window <= len(years) // 3 or len(years) < _FEWEST_YEARS:

@@ -3,10 +3,10 @@
 import xarray as xr
 
 from xclimprob.cube.conversion import convert_units
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.units import canonical, conversion
 
 PER_DECADE = " per decade"
-DIFFERENCE = {"units_metadata": "temperature: difference"}
 
 
 def difference_factor(array: xr.DataArray, to: str | None) -> float:
@@ -24,15 +24,6 @@ def in_units_of(array: xr.DataArray, other: xr.DataArray) -> xr.DataArray:
     units, to = canonical(array.attrs.get("units")), canonical(other.attrs.get("units"))
     if not units or not to or units == to:
         return array
-    if is_difference(array) or is_difference(other):
+    if quantity_of(array).is_difference or quantity_of(other).is_difference:
         return (array * difference_factor(array, to)).assign_attrs(array.attrs, units=to)
     return convert_units(array, to)
-
-
-def is_difference(array: xr.DataArray) -> bool:
-    marked = array.attrs.get("units_metadata") == DIFFERENCE["units_metadata"]
-    return marked or str(array.attrs.get("units")).endswith(PER_DECADE)
-
-
-def is_temperature(array: xr.DataArray) -> bool:
-    return canonical(array.attrs.get("units")) in ("K", "degC", "degF")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.experiments import is_free_running
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
@@ -206,7 +207,7 @@ def as_cubes(
             "The models hold a single time, and a fit needs their hindcasts too. Downscale all "
             "years, then select the one you want from the forecast; or use xclimprob.Downscaler."
         )
-    if "true" in (cube.attrs.get("free_running"), models.attrs.get("free_running")):
+    if is_free_running(cube) or is_free_running(models):
         raise InputError(
             "These are free-running climate models, whose years are not in step with observed "
             "years, so regression would erase their change. "
