@@ -13,7 +13,11 @@ class CubeMethods(AccessorBase):
     """Seasons, anomalies and space."""
 
     def as_cube(
-        self, *, variable: Hashable | None = None, roles: Mapping[str, Hashable] | None = None
+        self,
+        *,
+        variable: Hashable | None = None,
+        roles: Mapping[str, Hashable] | None = None,
+        accumulated: str | bool | None = None,
     ) -> xr.DataArray:
         """The array as every method sees it, with ``model``, ``member``, ``time`` and ``lead``.
 
@@ -23,10 +27,12 @@ class CubeMethods(AccessorBase):
             Which variable of a Dataset, if there are several.
         roles
             Dimensions with unusual names, as in ``{"member": "run", "start": "issued"}``.
+        accumulated
+            How often a total restarts from zero, as in `open_cube`.
         """
         from xclimprob.cube.roles import as_cube
 
-        return as_cube(self._obj, variable=variable, roles=roles)
+        return as_cube(self._obj, variable=variable, roles=roles, accumulated=accumulated)
 
     def season(
         self,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.accumulation.evidence import OWN_STEP, Trial, restarts_to_try
@@ -62,7 +63,7 @@ def as_amounts(
 ) -> tuple[xr.DataArray, Timing]:
     """The same for an array that is open already; ``attrs`` are those of its Dataset."""
     hints = hints_of(array, attrs)
-    if accumulated is None and not (hints.named or (hints.possible and array.chunks is None)):
+    if accumulated is None and not hints.possible:
         return array, timing
     part = Part(repr(array.name), array, timing, hints, fills_of(array))
     (amounts,) = _of_one_kind([part], accumulated)
@@ -86,9 +87,16 @@ def _of_one_kind(parts: list[Part], accumulated: str | bool | None) -> list[Amou
     found = None
     if restart:
         found = _as_stated(parts, restart)
-    elif first.hints.named or (first.hints.possible and first.timing.start is not None):
+    elif first.hints.named or (first.hints.possible and _like_model_output(first.timing)):
         found = _as_found(parts)
     return found or [Amounts(part.array.attrs, part.timing) for part in parts]
+
+
+def _like_model_output(timing: Timing) -> bool:
+    """Rain that nothing marks is tested too if it has starts, or several steps a day."""
+    stamps = np.ravel(timing.time)[:2]
+    hours = stamps.dtype.kind == "M" and np.timedelta64(0) < np.ptp(stamps) < np.timedelta64(1, "D")
+    return timing.start is not None or bool(hours)
 
 
 def _as_stated(parts: list[Part], restart: int) -> list[Amounts]:
@@ -108,7 +116,7 @@ def _as_found(parts: list[Part]) -> list[Amounts] | None:
     first, hints, timing = parts[0], parts[0].hints, parts[0].timing
     if hints.restart == RUN or (timing.lead is not None and hints.from_grib and hints.ecmwf):
         _require_short_steps(parts)
-    if any(part.timing.time.dtype.kind != "M" for part in parts):
+    if timing.periods.by_year:
         return None
     if _months_apart(parts):
         return _monthly(parts)
@@ -118,6 +126,10 @@ def _as_found(parts: list[Part]) -> list[Amounts] | None:
     ensemble, units = first.array.sizes.get("member", 1) > 1, first.array.attrs.get("units")
     if hints.statistic == "daily mean":
         return _relabelled(parts, units=f"{units}/{'3h' if ensemble else 'h'}")
+    if not _standard(parts):
+        if hints.from_grib and hints.statistic != "hourly rate":
+            _require_short_steps(parts)
+        return None
     steps = Steps(parts)
     if hints.statistic == "hourly rate":
         hourly = steps.spacing == HOUR and not ensemble
@@ -134,18 +146,25 @@ def _months_apart(parts: list[Part]) -> bool:
     timing = parts[0].timing
     if timing.months or timing.days:
         return bool(timing.months)
-    if timing.start is not None and (timing.time - timing.start > np.timedelta64(1, "D")).any():
+    dated = timing.start is not None and _standard(parts)
+    if dated and (timing.time - timing.start > np.timedelta64(1, "D")).any():
         return False
+    if not _standard(parts):
+        return not timing.periods.in_days
     stamps = np.unique(np.concatenate([part.timing.periods.time for part in parts]))
     if stamps.size == 1:
         return parts[0].hints.statistic == "monthly mean"
     return not Periods(stamps).in_days
 
 
+def _standard(parts: list[Part]) -> bool:
+    return all(part.timing.time.dtype.kind == "M" for part in parts)
+
+
 def _require_short_steps(parts: list[Part]) -> None:
-    if any(part.timing.time.dtype.kind != "M" for part in parts) or _months_apart(parts):
+    if not _standard(parts) or _months_apart(parts):
         raise InputError(
-            f"{parts[0].source} holds running totals, which need steps of under a month on the "
+            f"{parts[0].source} may hold running totals, which need steps of under a month on the "
             f"standard calendar. Take the differences yourself, and pass accumulated='no' {_WHERE}"
         )
 
@@ -163,10 +182,9 @@ def _monthly(parts: list[Part]) -> list[Amounts] | None:
     first, hints = parts[0], parts[0].hints
     units = first.array.attrs.get("units")
     if hints.statistic in ("monthly mean", "as downloaded"):
-        stamps = np.concatenate([part.timing.periods.time for part in parts])
-        hours = (stamps - stamps.astype("datetime64[M]")) / np.timedelta64(1, "h")
-        # Means for one hour of the day are stamped at that hour.
-        if (np.isin(hours, (0, 6)) | (hours >= 24)).all():
+        # Means for one hour of the day are stamped at that hour of the month's first day.
+        dates = (date for part in parts for date in pd.Index(part.timing.periods.time))
+        if all(date.day > 1 or date.hour in (0, 6) for date in dates):
             return _relabelled(parts, units=f"{units}/day")
     elif hints.statistic != "edited":
         unmarked = hints.ecmwf and "months" not in first.array.coords
@@ -226,7 +244,11 @@ def _own_steps(steps: Steps, hints: Hints) -> list[Amounts]:
     from_zero = forecast and (steps.stamp == steps.start).any()
     if parts[0].timing.days or (from_zero and hints.ecmwf):
         return _relabelled(parts, cell_methods=STEP_TOTAL)
-    if not hints.from_grib and not (hints.ecmwf and HOUR < spacing < DAY and not forecast):
+    # Sums that users make of ECMWF's values keep its names, but are stamped at midnight.
+    sampled = not forecast and (steps.stamp % DAY).any()
+    if not (
+        hints.from_grib or (sampled and (hints.labelled or (hints.ecmwf and HOUR < spacing < DAY)))
+    ):
         return _relabelled(parts, cell_methods=STEP_TOTAL)
     ensemble = parts[0].array.sizes.get("member", 1) > 1
     whole = spacing <= HOUR or (spacing == 3 * HOUR and ensemble and hints.ecmwf)

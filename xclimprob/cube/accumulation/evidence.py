@@ -44,7 +44,10 @@ class _Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class Trial:
-    """Changes below ``noise`` come from packing. A flux of ``either_sign`` can lower its total."""
+    """Changes below ``noise`` come from packing. A flux of ``either_sign`` can lower its total.
+
+    ``strictness`` multiplies the evidence that is needed, where the metadata give little cause.
+    """
 
     restarts: tuple[int, ...]
     noise: float
@@ -52,11 +55,12 @@ class Trial:
     strictness: int
 
     def verdict(self, steps: Steps) -> Verdict:
-        """Sample every file once, and then the record at random until the evidence is decisive."""
+        """Sample each file once, and then the record at random until the evidence is decisive."""
         windows = steps.windows()
         order = np.random.default_rng(0).permutation(len(windows))
         one_each = {steps.part[windows[k][0]]: k for k in order if windows[k].size >= 8}
         first = [k for k in one_each.values() if np.ptp(steps.part[windows[k]]) == 0]
+        first = first if self.strictness == 1 else first[:_FEWEST_WINDOWS]
         queue = list(dict.fromkeys([*first, *order]))[: len(first) + _MOST_WINDOWS]
         tallies, found = [], None
         for count, k in enumerate(queue, 1):

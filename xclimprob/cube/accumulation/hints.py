@@ -35,6 +35,8 @@ class Hints:
     """Whether a name or description suggests it, beyond the values being amounts of rain."""
     ecmwf: bool = False
     """Whether both the name and the units are ECMWF's."""
+    labelled: bool = False
+    """Whether both the name and the long name are those of ECMWF's rain, in whatever units."""
     from_grib: bool = False
     """Whether the values came from GRIB, which stamps an amount at the end of its period."""
     statistic: str = ""
@@ -87,7 +89,8 @@ def hints_of(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> Hints:
     restart = _GRIB_CLASSES.get(str(attrs.get("GRIB_marsClass")))
     if restart == HOUR and attrs.get("GRIB_stream") == "enda":
         restart = 3 * HOUR
-    return Hints(True, named, ecmwf, from_grib, statistic, restart, _ranges(array))
+    labelled = (name, quantity.name) == ("tp", "Total precipitation")
+    return Hints(True, named, ecmwf, labelled, from_grib, statistic, restart, _ranges(array))
 
 
 def _ranges(array: xr.DataArray) -> tuple[tuple[int, int], ...]:

@@ -28,6 +28,7 @@ from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.whole_fields import TASK_BYTES
 from xclimprob.errors import InputError
 
+_LAST_HOUR = ". In ERA5 and forecasts, a month's last amount is stamped 00:00 on the next 1st"
 How = Literal["mean", "total"] | None
 _STALE = ("pointwidth", *RANGES)
 
@@ -143,6 +144,8 @@ def aggregate(
         raise InputError(
             f"The data ({periods.span}) hold no complete "
             f"{season_name(calendar_months[0], months)} season; use data that cover all its months"
+            + _LAST_HOUR
+            * ((periods.days or 1) < 1)
         )
     factors, attrs = _step_weights(cube, numbers, days, how)
     if attrs["cell_methods"] == STEP_TOTAL and attrs.get("units") == cube.attrs.get("units"):
