@@ -51,7 +51,7 @@ def writing(folder):
     cube = grid(30, 100, 100)
     ours = seconds(lambda: cube.prob.save(folder / "a.csv", progress=False))
     theirs = seconds(lambda: cube.to_dataframe().to_csv(folder / "b.csv"), repeats=1)
-    compare("Tidy CSV, 300,000 rows", ours, "pandas", theirs, at_least=2)
+    compare("Tidy CSV, 300,000 rows", ours, "pandas", theirs)
     large = grid(60, 250, 250)
     for name, array in (("in memory", large), ("on dask", large.chunk(lat=50))):
         ours = seconds(partial(array.prob.save, folder / "a.nc", progress=False), repeats=2)

@@ -263,6 +263,7 @@ def test_words_with_two_meanings(opened):
     ]
     towns = opened("año,Quito,Cuenca,Nome\n1991,1,2,3.5\n1992,4,5,6")
     assert towns["station"].values.tolist() == ["Quito", "Cuenca", "Nome"]
+    assert opened("year,Windhoek,Tempe\n1991,1,2").sizes["station"] == 2
     assert opened("year,data\n1991,3\n1992,4").values.tolist() == [3, 4]
     assert opened("year,month,days\n1991,1,3\n1991,2,4").values.tolist() == [3, 4]
     assert opened("Jahr;Jan;Feb;Jahr\n1991;1;2;3").values.tolist() == [1, 2]

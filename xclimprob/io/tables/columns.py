@@ -8,9 +8,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
-from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.time.calendars import month_named, parse_season
 from xclimprob.errors import InputError
 from xclimprob.io.text.cells import is_datum, is_number
@@ -61,10 +59,12 @@ _UNIT = (
 )
 _UNIT_CELL = re.compile(rf"(?i)[(\[].*[)\]]|-|s|units?|[ymd/-]{{4,}}|deg\w* ?\w*|{_UNIT}")
 _WITH_UNITS = re.compile(rf"(?i)(.+?) *[(\[] *(?:[ie][nm] (?![/p]))?({_UNIT}) *[)\]]")
-# Beside the quantities that have a name, these too are no stations.
-_GENERAL = re.compile(
-    r"ta|values?|mean|total|valeur|valor|wert|anom|anomaly|index|oni|soi|nao|pdo|amo|co2"
-    r"|(total|mean|min|max|avg)?(rain|prcp|t(min|max|avg|mean)|sst)\w*"
+# Whole names, since stations such as Windhoek and Tempe begin as quantities do.
+_QUANTITY = re.compile(
+    r"pr|pp|rr|tp|ta|tas\w*|tn|tx|tg|t2m\w*|t(min|max|avg|mean)\w*|(total|mean|min|max|avg)?"
+    r"(prec(ip|tot)\w*|prcp\w*|rain|rainfall\w*|rainmm|temp|temperatur\w*)|sst\w*|mean|total"
+    r"|lluvias?|pluies?|chuvas?|niederschlag\w*|values?|valeurs?|valor(es)?|werte?"
+    r"|anom|anomaly|index|nino\d\w*|oni|soi|dmi|iod|nao|pdo|amo|co2|djf|mam|jja|son|ond|jjas"
 )
 
 
@@ -213,13 +213,8 @@ def observed_column(names: Sequence[str]) -> str | None:
 
 def are_quantities(names: Sequence[str]) -> bool:
     """Whether these columns are different quantities, as opposed to one at several stations."""
-    return len(names) == 1 or 3 * sum(map(_is_quantity, names[:100])) >= len(names[:100])
-
-
-def _is_quantity(name: str) -> bool:
-    known = quantity_of(xr.DataArray(name=without_units(name))).of
-    seasonal = name.isupper() and season_of(name)
-    return bool(known or seasonal or _GENERAL.fullmatch(name_key(name)))
+    known = sum(_QUANTITY.fullmatch(name_key(name)) is not None for name in names)
+    return len(names) == 1 or 3 * known >= len(names)
 
 
 def units_in(name: str) -> str:

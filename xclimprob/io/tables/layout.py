@@ -83,7 +83,8 @@ def _headings(
     lines: list[str], used: list[int], header: str, separator: str, shape: "_Shape"
 ) -> list[list[int]]:
     """For each time that the header comes: the lines of the title above it, and its own."""
-    headings, header = [], header.strip()
+    headings: list[list[int]] = []
+    header = header.strip()
     for end in (end for end, at in enumerate(used) if lines[at].strip() == header):
         start = end if headings else 0
         while start and shape.is_title(_split(lines[used[start - 1]], separator)):

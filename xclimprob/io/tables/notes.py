@@ -31,7 +31,8 @@ def described(name: str, notes: Sequence[str]) -> dict[str, str]:
 
 def titled(notes: Sequence[str]) -> dict[str, str]:
     """The attributes of a table's one quantity in a title such as ``Monthly rainfall (mm)``."""
-    found, notes = {}, _bare(notes)
+    found: dict[str, str] = {}
+    notes = _bare(notes)
     for note in notes:
         if stated := _STATED.fullmatch(note):
             found.setdefault(stated[1], "")

@@ -59,7 +59,7 @@ def table_times(
             frame, names = seasonal
             kept, times = season_times(frame[roles["year"]], names, season)
             frame = frame[kept].drop(columns=spent, errors="ignore")
-            frame.attrs["picked"] = not kept.all()
+            frame.attrs["picked"] = bool(names.eq(season).any()) or not kept.all()
             return frame, times
         if "day" in roles:
             raise InputError("The table has years and days but no months. Add a column of dates.")

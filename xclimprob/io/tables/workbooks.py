@@ -35,11 +35,9 @@ def sheet_names(path: PathLike) -> list[str]:
 def sheet_lines(path: PathLike, sheet: str | int | None) -> list[str]:
     """A line for each row of a sheet, with tabs between its cells."""
     if sheet is None:
-        sheet, *others = sheet_names(path) or [0]
-        if others:
-            raise InputError(
-                f"The workbook has several sheets. Choose sheet= from {[sheet, *others]}."
-            )
+        if len(names := sheet_names(path)) > 1:
+            raise InputError(f"The workbook has several sheets. Choose sheet= from {names}.")
+        sheet = names[0] if names else 0
     text = io.StringIO()
     rows = _sheets(path, sheet)[sheet].itertuples(index=False)
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_text, row) for row in rows)

@@ -17,7 +17,6 @@ _SPELLED = re.compile(
     r"(\w+?)(?:st|nd|rd|th)?[-/., ]+(\w+?)(?:st|nd|rd|th)?(?:[-/., ]+(\w+?))?" + _CLOCK
 )
 _ISO = re.compile(r"(\d{4})(?:-(\d\d?))?(?:-(\d\d?))?(?:T[\d:]*)?")
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _WHOLE = re.compile(r"^(\d+)\.0+$")
 _ONE_DAY = np.timedelta64(1, "D")
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "s")
@@ -143,8 +142,6 @@ def _formatted(cells: list[str], date_format: str) -> Times:
 
 
 def _guessed(cells: list[str]) -> Times:
-    if all(map(_DAY.fullmatch, cells)):
-        return _formatted(cells, "%Y-%m-%d")
     if re.fullmatch(r"\d+(\.\d+)?", cells[0]) and not re.fullmatch(r"\d\d?\.\d{4}", cells[0]):
         return _numeric(cells)
     if re.fullmatch(r"\d{4}(-[-\d]+/[-\d]+|/\d{4})", cells[0]):

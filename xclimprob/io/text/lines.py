@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from unicodedata import normalize
 
+from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.io.save.atomic import PathLike, note_input
-
-MAX_TEXT_BYTES = 2 * 2**30
 
 
 @contextlib.contextmanager
@@ -28,7 +27,7 @@ def existing_file(path: PathLike) -> Path:
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no file {path}.")
-    if file.stat().st_size > MAX_TEXT_BYTES:
+    if file.stat().st_size > limits.LOADED:
         raise InputError("Tables are limited to 2 GiB. Split it, or convert it to NetCDF.")
     return file
 
