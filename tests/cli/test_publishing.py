@@ -179,6 +179,12 @@ def test_a_second_job_is_refused(run, files, line, held):
     assert not list(files.glob(".*"))
 
 
+def test_the_home_folder_may_be_a_tilde(run, files, monkeypatch):
+    monkeypatch.setenv("HOME", str(files / "home"))
+    assert run(f"{SEASONAL} --out=~/out")[0] == 0
+    assert (files / "home/out/terciles.nc").exists() and not Path("~").exists()
+
+
 def test_a_rerun_removes_only_our_own_leftovers(run, files):
     assert run(f"{SEASONAL} --out out --format csv cpt zarr")[0] == 0
     with Path("out/terciles.csv").open("a") as file:

@@ -156,6 +156,15 @@ def test_however_it_was_opened_only_a_changed_input_is_refused(tmp_path, monkeyp
     np.testing.assert_array_equal(xr.load_dataarray(save("changed.nc", restart=True)), 2 * values)
 
 
+def test_the_minute_in_which_grib_was_opened_is_not_part_of_the_job():
+    def opened(minute):
+        history = f"2024-05-02T10:{minute} GRIB to CDM+CF via cfgrib-0.9.15.1/ecCodes-2.50.0"
+        data = da.ones((2, 2)).map_blocks(logged, {"history": history}, 1, meta=np.empty((0, 0)))
+        return describe_job(labelled(data).to_dataset(name="tas"))
+
+    assert opened(33) == opened(34)
+
+
 def test_which_input_goes_where_is_part_of_the_job():
     def difference(first, second):
         a, b = (labelled(da.from_array(np.full((2, 2), n), name=False)) for n in (first, second))

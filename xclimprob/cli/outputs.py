@@ -13,6 +13,7 @@ from xclimprob.cli.arguments import items
 from xclimprob.cli.inputs import loaded
 from xclimprob.cli.publishing import Outputs, publishing
 from xclimprob.cli.summary import verdict
+from xclimprob.engine.graph import is_lazy
 from xclimprob.engine.scheduler import setting
 from xclimprob.errors import InputError
 
@@ -92,7 +93,7 @@ def write_outputs(
     first, *paths = names.chosen(forecast)
     outputs.check(first, *paths)
     # Computing each model again would double a large job.
-    models = None if models is None or _is_lazy(models) else models
+    models = None if models is None or is_lazy(models) else models
     with _saved(forecast, first, outputs) as (saved, resumed):
         probs = saved.prob.tercile_probs(baseline)
         if models is None:
@@ -113,7 +114,7 @@ def write_outputs(
 @contextlib.contextmanager
 def _saved(forecast: xr.Dataset, path: Path, outputs: Outputs) -> Iterator[tuple[xr.Dataset, bool]]:
     """The forecast as it was saved, and whether a run that was killed later on had saved it."""
-    if not _is_lazy(forecast):
+    if not is_lazy(forecast):
         outputs.write(path, forecast.prob.save)
         yield forecast, False
         return
@@ -129,10 +130,6 @@ def _saved(forecast: xr.Dataset, path: Path, outputs: Outputs) -> Iterator[tuple
     outputs.worth_keeping.append(path)
     with open_saved(staged) as saved:
         yield loaded(saved)[0], resumed
-
-
-def _is_lazy(dataset: xr.Dataset) -> bool:
-    return any(variable.chunks is not None for variable in dataset.variables.values())
 
 
 def _skill_map(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> Any:

@@ -52,6 +52,7 @@ def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def extended(**given: Any) -> None:
+        given = {k: v.expanduser() if isinstance(v, Path) else v for k, v in given.items()}
         _run(functools.partial(command, **{name: given.pop(name) for name in own}), **given)
 
     parameters = [*own.values(), *shared]

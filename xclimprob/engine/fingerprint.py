@@ -21,8 +21,9 @@ import numpy as np
 from dask.base import tokenize
 from dask.task_spec import Alias, DataNode, Task, TaskRef
 
-# What dask and xarray put into the names of tasks, locks and open files.
-_TOKEN = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}")
+# What dask and xarray put into the names of tasks, locks and open files; and cfgrib's note of
+# the minute in which it opened one.
+_TOKEN = re.compile(r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12,}|^\S+ GRIB to CDM.*")
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 
