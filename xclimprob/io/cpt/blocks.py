@@ -1,6 +1,5 @@
 """The syntax of CPT v10 text: a line of tags, a line of column labels, and rows of numbers."""
 
-import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -141,7 +140,11 @@ class BlockReader:
             self._need(height)
         lines = self._lines[self._at : self._at + height]
         block.rows = tuple(line.split(None, 1)[0] for line in lines)
-        block.values = np.array([self._row(at, width) for at in range(height)])
+        try:
+            rows = [line.split(None, 1)[1] for line in lines]
+            block.values = np.loadtxt(rows, comments=None).reshape(height, width)
+        except (ValueError, IndexError):
+            block.values = np.array([self._odd_row(at, width) for at in range(height)])
         self._at += height
         return block
 
@@ -162,16 +165,14 @@ class BlockReader:
                 raise self._error(f"there are {found} labels but cpt:ncol={width}.")
         return words[:width]
 
-    def _row(self, offset: int, width: int) -> np.ndarray:
-        """The numbers after a line's label. Only tabs can show that a cell is empty."""
+    def _odd_row(self, offset: int, width: int) -> np.ndarray:
+        """A row that may have empty cells, Fortran's exponents or overflow marks, or a mistake."""
         line = self._lines[self._at + offset]
         cells = line.split()[1:]
         if (found := len(cells)) != width:
             cells = [cell.strip() for cell in line.split("\t")[1:]]
             if len(cells) != width:
                 raise self._error(f"there are {found} values but cpt:ncol={width}.", offset)
-        with contextlib.suppress(ValueError):
-            return np.array(cells, float)
         row = np.empty(width)
         for at, cell in enumerate(cells):
             try:
