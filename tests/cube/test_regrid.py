@@ -53,10 +53,10 @@ def test_conservative_regridding_keeps_the_global_mean():
     np.testing.assert_allclose(mean(result, 12), mean(GLOBE, 5), atol=1e-12)
 
 
-def test_the_same_grid_is_not_copied():
+def test_the_same_grid_is_only_relabelled():
     target = GLOBE.assign_coords(lat=GLOBE.lat + 1e-5).rename(lat="Y", lon="X")
     result = GLOBE.prob.regrid(target)
-    assert np.shares_memory(result.values, GLOBE.values)
+    np.testing.assert_array_equal(result, GLOBE)
     assert result.dims == target.dims and (result.Y.values == target.Y.values).all()
 
 

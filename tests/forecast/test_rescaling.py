@@ -72,6 +72,21 @@ def test_a_rate_becomes_a_total_by_the_days_of_each_month():
     assert_same(one.prob.tercile_probs(), total.prob.tercile_probs().isel(time=1))
 
 
+def test_a_cube_or_a_product_converts_too():
+    obs = hindcasts("rainfall")[1]
+    np.testing.assert_allclose(obs.to_dataset().prob.convert("mm/day"), obs / 92, rtol=1e-6)
+    mean = made("skill").prob.mean()
+    assert_same(mean.prob.convert("K"), mean + 273.15)
+    spread = made("skill").prob.std()
+    assert_same(spread.prob.convert("degF"), 1.8 * spread)
+
+
+def test_paths_that_became_anomalies_take_no_offset():
+    record = (monthly()[0] + 15).drop_attrs().assign_attrs(units="degC")
+    anomalies = record.prob.bsts_forecast(2, paths=20).prob.anomalies()
+    assert_same(quantiles(anomalies.prob.convert("K")), quantiles(anomalies))
+
+
 def test_an_anomaly_or_a_change_takes_no_offset():
     for name in ("bsts", "family"):
         wanted = 1.8 * quantiles(made(name))

@@ -139,8 +139,8 @@ class ProductMethods(AccessorBase):
 
         return sample(self._obj, n, seed, variable)
 
-    def convert(self, units: str) -> xr.Dataset:
-        """The same forecast in other units, with its record, climatology and bounds.
+    def convert(self, units: str, *, variable: str | None = None) -> xr.Dataset | xr.DataArray:
+        """The same forecast in other units, with its record, climatology and bounds; or a cube.
 
         An anomaly or a change takes no offset. Rates and totals convert by each target's own
         number of days.
@@ -155,7 +155,7 @@ class ProductMethods(AccessorBase):
         """
         from xclimprob.forecast.rescaling import convert
 
-        return convert(self._obj, units)
+        return convert(self._obj, units, variable)
 
     def shift(self, amount: float | xr.DataArray) -> xr.Dataset:
         """The forecast of the quantity plus ``amount``, with its record, climatology and bounds.

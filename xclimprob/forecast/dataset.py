@@ -49,7 +49,8 @@ def new_forecast(
 
     The format's own variables get their attributes here; any others keep theirs. All that
     ``beside`` holds, attributes too, is carried along. To ``seal`` it is to add the checksum,
-    and to copy what it shares with ``like``; one that users never hold needs neither.
+    and to copy what it shares with ``like``; one that users never hold, such as a raw
+    cube's, needs neither.
     """
     subject = subject_of(like)
     forecast = extended(xr.Dataset() if beside is None else beside, variables)
@@ -79,7 +80,7 @@ def new_forecast(
         "validation": validation,
         **subject.subject_attrs(),
     } | forecast.attrs
-    return sealed(owning(forecast, like)) if seal else forecast
+    return sealed(owning(forecast, like)) if seal and method != "raw" else forecast
 
 
 def is_forecast(obj: Any) -> TypeGuard[xr.Dataset]:

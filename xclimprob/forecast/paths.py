@@ -5,19 +5,18 @@ from functools import partial
 
 import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of, subject_of
 from xclimprob.cube.time.periods import months_of, periods_of
 from xclimprob.errors import InputError
+from xclimprob.forecast.dataset import observed_record
 
 Operation = Callable[..., xr.DataArray]
 
 
 def reshape_paths(forecast: xr.Dataset, operation: Operation, name: str) -> xr.Dataset:
     """Apply the operation to the paths and the record alike."""
-    labels = {"long_name": forecast.attrs.get("quantity", "")}
-    labels["units"] = forecast.attrs.get("quantity_units", "")
-    sample = forecast["sample"].drop_vars("origin", errors="ignore").assign_attrs(labels)
-    record = forecast["training_observed"].drop_vars(["time", "origin"], errors="ignore")
-    record = record.rename(training_time="time").assign_attrs(labels)
+    sample = described(forecast["sample"].drop_vars("origin", errors="ignore"), forecast)
+    record = described(observed_record(forecast).drop_vars("origin", errors="ignore"), forecast)
     if name == "anomalies":
         sample, record = _anomalies(sample, record, operation)
     elif name == "season" and months_of(sample) == 1 and "time" in sample.dims:
@@ -27,9 +26,12 @@ def reshape_paths(forecast: xr.Dataset, operation: Operation, name: str) -> xr.D
     result = xr.Dataset({"sample": sample}, attrs=forecast.attrs)
     if record.sizes["time"]:
         result["training_observed"] = record.rename(time="training_time")
-    return result.assign_attrs(
-        quantity=sample.attrs["long_name"], quantity_units=sample.attrs.get("units", "")
-    )
+    return result.assign_attrs(quantity_of(sample).subject_attrs())
+
+
+def described(array: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
+    """One of a forecast's variables, as a cube of the forecast's quantity."""
+    return array.assign_attrs({"long_name": ""} | subject_of(forecast).attrs())
 
 
 def _joined(past: xr.DataArray, future: xr.DataArray) -> xr.DataArray:

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import subject_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.kinds import as_forecast, distribution_of
@@ -21,7 +22,9 @@ def mean(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.Data
 
 def std(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.DataArray:
     forecast = as_forecast(obj, variable=variable, with_record=False)
-    return _product(distribution_of(forecast).std(), forecast, "std", "standard deviation")
+    spread = _product(distribution_of(forecast).std(), forecast, "std", "standard deviation")
+    # So that a change of units takes no offset.
+    return spread.assign_attrs(quantity_difference=subject_of(forecast).difference or "difference")
 
 
 def cdf(obj: xr.Dataset | xr.DataArray, x: Threshold, variable: str | None = None) -> xr.DataArray:

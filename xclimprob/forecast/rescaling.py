@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.conversion import factors
+from xclimprob.cube.conversion import convert_units, factors
 from xclimprob.cube.ownership import owning
 from xclimprob.cube.quantities import quantity_of, subject_of
+from xclimprob.cube.roles import as_cube
 from xclimprob.engine.apply import working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import CLIMATOLOGY, is_forecast, new_forecast
@@ -28,8 +29,10 @@ _STALE = (
 )
 
 
-def convert(obj: xr.Dataset | xr.DataArray, units: str) -> xr.Dataset:
-    forecast = _forecast(obj, "convert")
+def convert(obj: xr.Dataset | xr.DataArray, units: str, variable: str | None = None) -> Any:
+    if not is_forecast(obj):
+        return owning(convert_units(as_cube(obj, variable=variable), units), obj)
+    forecast = as_forecast(obj)
     if "units" in forecast.coords and forecast["units"].ndim:
         raise InputError("These variables have units of their own; select one with .sel(variable=)")
     scale, offset = factors(forecast, units)

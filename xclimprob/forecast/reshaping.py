@@ -5,10 +5,11 @@ from collections.abc import Callable, Hashable
 import xarray as xr
 
 from xclimprob.cube.ownership import owning
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.checksum import sealed, unsealed
-from xclimprob.forecast.paths import reshape_paths
+from xclimprob.forecast.paths import described, reshape_paths
 
 
 def reshape(
@@ -34,7 +35,7 @@ def _reshaped_ensemble(
 ) -> xr.Dataset:
     if obj.attrs.get("joint_paths") == "true" and "training_observed" in obj:
         return reshape_paths(obj, operation, name)
-    sample = operation(as_cube(obj["sample"].assign_attrs(long_name=obj.attrs.get("quantity", ""))))
+    sample = operation(as_cube(described(obj["sample"], obj)))
     result = xr.Dataset({"sample": sample}, attrs=obj.attrs)
     if "weight" in obj:
         weight = obj["weight"]
@@ -44,9 +45,7 @@ def _reshaped_ensemble(
         if set(changed) - {"member"}:
             raise InputError(f"The weights vary along {changed}; apply {name} before weighting")
         result["weight"] = weight.variable
-    return result.assign_attrs(
-        quantity=sample.attrs["long_name"], quantity_units=sample.attrs.get("units", "")
-    )
+    return result.assign_attrs(quantity_of(sample).subject_attrs())
 
 
 def _is_forecast(dataset: xr.Dataset) -> bool:

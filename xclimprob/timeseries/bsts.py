@@ -10,7 +10,7 @@ from xclimprob.cube.panels import Panel, panel_of
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.time.timeline import Timeline
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
-from xclimprob.engine.graph import halved_to_fit, rechunked
+from xclimprob.engine.chunks import halved_to_fit, rechunked
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds
 from xclimprob.kernels.bsts.mixture import COMPONENTS

@@ -102,6 +102,10 @@ def add_method(
             f"{_CALIBRATIONS[method]} The models' biases drop out, and the forecast's width "
             "follows from the size of past errors."
         )
+    elif method == "combine":
+        weights = {"equal": "equally", "skill": "by their skill in other years"}
+        how = weights.get(attrs.get("weights", ""), "as the forecaster chose")
+        steps["Pool"] = f"The probabilities of {attrs.get('parts')} are averaged, weighted {how}."
     elif method:
         steps["Calibration"] = f"The forecast records its method as “{method}”."
     if attrs.get("neighbourhood", 0) and place_of(main_of(forecast)).dims:
