@@ -34,6 +34,8 @@ class Fills:
     sentinels: tuple[float, ...]
     valid: tuple[float, float] = _ANYTHING
     packed: bool = False
+    check: Callable[[np.ndarray], np.ndarray] | None = None
+    """Sees the values that are left, and may refuse them."""
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """The values with fills as NaN; a copy only if there are any."""
@@ -55,8 +57,8 @@ class Fills:
             if absurd.any():
                 values = np.where(absurd, np.result_type(values, np.float32).type(np.nan), values)
         if values.size and (low < self.valid[0] or high > self.valid[1]):
-            return self._without_flags(values)
-        return values
+            values = self._without_flags(values)
+        return self.check(values) if self.check else values
 
     def _without_flags(self, values: np.ndarray) -> np.ndarray:
         """Flags are a few round numbers. Other values outside show that the range is stale."""

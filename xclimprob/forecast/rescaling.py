@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.conversion import convert_units, factors
+from xclimprob.cube.conversion import convert_units, factors, trusting_units
 from xclimprob.cube.ownership import owning
 from xclimprob.cube.quantities import quantity_of, subject_of
 from xclimprob.cube.roles import as_cube
@@ -36,6 +36,9 @@ def convert(obj: xr.Dataset | xr.DataArray, units: str, variable: str | None = N
     if "units" in forecast.coords and forecast["units"].ndim:
         raise InputError("These variables have units of their own; select one with .sel(variable=)")
     scale, offset = factors(forecast, units)
+    if isinstance(scale, xr.Variable) or (scale, offset) != (1, 0):
+        main = main_variable(forecast)
+        forecast = forecast.assign({main.name: trusting_units(main, forecast).variable})
     if not isinstance(scale, xr.Variable):
         return _mapped(forecast, (scale, scale), (offset, offset), units)
     # Between a rate and a total, each season of the record has its own length too.

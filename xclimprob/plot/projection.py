@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
@@ -161,8 +161,7 @@ def plot_agreement(obj: xr.Dataset | xr.DataArray, *, share: float = 0.8, ax: An
         raise InputError("An agreement map needs a change on a grid, or at places with positions.")
     result = result.compute()
     title = f"{span_of_change(result)}; dots: under {100 * share:g} % of models agree on the sign"
-    quantity = result["mean"].attrs.get("long_name", "").rpartition(" in ")[2]
-    cmap = "BrBG" if is_rainfall(xr.DataArray(0.0, name=quantity)) else None
+    cmap = "BrBG" if quantity_of(result["mean"]).of == "rain" else None
     unsure = result["agreement"] < share
     return fields.plot_field(
         result["mean"], ax=ax, stipple=unsure, centre=0, title=title, cmap=cmap

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from xclimprob.cube.plausibility import possible
 from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.timing import settled
@@ -52,7 +53,18 @@ def reconcile(pieces: Sequence[Piece], *, along: str | None, forecasts: bool) ->
     if len(pieces) > 1 and timeline.coords and (forecasts or "lead" in timeline.coords):
         _require_hindcasts(pieces, timeline)
     longest = max(zip(pieces, timeline.slots, strict=True), key=lambda pair: pair[1].steps.size)[0]
+    if len({canonical(piece.array.attrs.get("units")) for piece in pieces}) > 1:
+        pieces = [_doubting_units(piece) for piece in pieces]
     return [_like(piece, longest) for piece in pieces]
+
+
+def _doubting_units(piece: Piece) -> Piece:
+    """Files in several units join rightly only if each states its own truly."""
+    quantity = quantity_of(piece.array)
+    if np.any(piece.scale != 1) or _is_anomaly(piece) != quantity.is_difference:
+        return piece
+    days = piece.timing.periods.day_counts if piece.timing and quantity.rate else None
+    return replace(piece, fills=replace(piece.fills, check=possible(quantity, days)))
 
 
 def _as_one_run(piece: Piece) -> Piece:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
@@ -14,7 +14,7 @@ from xclimprob.cube.time.periods import months_of
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
-from xclimprob.forecast.dataset import describe, is_forecast
+from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.probabilities import category_cube
 from xclimprob.plot import labels
 from xclimprob.plot.report import method
@@ -98,9 +98,8 @@ def _issued(given: xr.DataArray, obs: xr.DataArray) -> xr.Dataset:
         probs = regrid(probs, record)
     if "months" not in probs.coords and (months_of(record) or 0) > 1:
         probs = probs.assign_coords(months=months_of(record))
-    quantity, units = describe(record)
-    probs = probs.assign_attrs(quantity=quantity, quantity_units=units)
-    if is_rainfall(record):
+    probs = probs.assign_attrs(quantity_of(record).subject_attrs())
+    if quantity_of(record).is_rainfall:
         probs.attrs["rainfall"] = "detected"
     return xr.Dataset({"probability": probs}, attrs=probs.attrs)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import MARKS
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.forecast.edges import has_folds
@@ -68,7 +69,7 @@ class Verified:
             measure(one, **self._options, **options).compute() for one in self._subjects.values()
         ]
         joined = xr.concat(results, "model", coords="minimal", compat="override", join="outer")
-        keys = ("quantity", "quantity_units", "rainfall")
+        keys = ("quantity", "quantity_units", "rainfall", *MARKS)
         about = {key: self._about[key] for key in keys if key in self._about}
         return joined.assign_coords(model=self.names).assign_attrs(about)
 
