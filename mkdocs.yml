@@ -25,6 +25,7 @@ nav:
       - plots.md
       - files.md
       - tables.md
+      - quantities.md
       - command-line.md
       - coming-from-pycpt.md
       - projections.md

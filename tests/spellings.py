@@ -9,7 +9,6 @@ import pandas as pd
 import xarray as xr
 
 import xclimprob as xcp
-from xclimprob.cube.conversion import convert_units
 
 GRID = {"lat": [10.0, 11.0], "lon": [30.0, 31.0]}
 SEASONS = {"JJA": (6, 3), "DJF": (12, 3), "OND": (10, 3), "Feb": (2, 1), "JJAS": (6, 4)}
@@ -228,7 +227,7 @@ def outcome(seed, folder):
         seasons = opened(spelling, folder).prob.season(
             spelling.season, how="total" if rain else None
         )
-        found = convert_units(seasons, "mm" if rain else "degC").compute()
+        found = seasons.prob.convert("mm" if rain else "degC").compute()
     except xcp.InputError as error:
         return f"refused: {error}", said
     found = found.squeeze([dim for dim in found.dims if dim not in spelling.truth.dims])

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,7 +53,9 @@ def test_only_the_time_package_counts_months():
     for path in (ROOT / "xclimprob").rglob("*.py"):
         if path.parent.name != "time":
             text = path.read_text(encoding="utf-8")
-            assert "month_numbers" not in text and "month_starts" not in text, path
+            assert not re.search(r"month_numbers|month_starts|datetime64\[M\]|\.dt\.month", text), (
+                path
+            )
 
 
 @pytest.mark.parametrize("step", ["D", "7D"])
@@ -235,3 +239,18 @@ def test_a_forecast_names_the_models_season_if_it_is_another():
     forecast = longer.prob.regress_downscale(obs).prob.mme_combine()
     assert forecast.attrs["model_season"] == periods_of(longer).season
     assert forecast.months == obs.months
+
+
+def test_a_models_months_keep_their_own_lengths(tmp_path):
+    def written(calendar):
+        time = xr.date_range("2004-01", periods=12, freq="MS", calendar=calendar, use_cftime=True)
+        rain = xr.DataArray(np.ones(12), {"time": time}, name="pr", attrs={"units": "mm/day"})
+        rain.to_netcdf(path := tmp_path / f"{calendar}.nc")
+        return path
+
+    for calendar, days in {"360_day": 90, "noleap": 90, "standard": 91}.items():
+        cube = xcp.open_cube(written(calendar))
+        assert cube.prob.season("JFM", how="total").compute().item() == days
+        assert cube.prob.season("JFM").prob.convert("mm").compute().item() == pytest.approx(days)
+    mixed = xcp.open_models({name: tmp_path / f"{name}.nc" for name in ("360_day", "noleap")})
+    assert mixed.prob.season("JFM", how="total").values.ravel().tolist() == [91, 91]

@@ -10,7 +10,7 @@ import xarray as xr
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.forecast import edges as climatologies
-from xclimprob.forecast.edges import TERCILES, Edges, Period
+from xclimprob.forecast.edges import TERCILES, Edges, Years
 from xclimprob.forecast.kinds import as_forecast, distribution_of, main_variable
 from xclimprob.forecast.labels import Threshold, as_threshold, labelled, quantity_attrs
 from xclimprob.forecast.laws import Law
@@ -27,7 +27,7 @@ _CLIMATOLOGIES = {
 
 def tercile_probs(
     obj: xr.Dataset | xr.DataArray,
-    baseline: Period | None = None,
+    baseline: Years | None = None,
     *,
     climatology: str | xr.DataArray | None = None,
     levels: Sequence[float] = TERCILES,
@@ -64,7 +64,7 @@ def climatology_of(obj: xr.Dataset | xr.DataArray) -> str | None:
 
 def category_edges(
     obj: xr.Dataset | xr.DataArray,
-    baseline: Period | None = None,
+    baseline: Years | None = None,
     *,
     climatology: str | xr.DataArray | None = None,
     levels: Sequence[float] = TERCILES,

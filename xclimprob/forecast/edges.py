@@ -15,7 +15,7 @@ from xclimprob.forecast.laws import Law
 from xclimprob.forecast.scale import frozen
 from xclimprob.kernels.compiler.jit import Array
 
-Period = tuple[int, int]
+Years = tuple[int, int]
 TERCILES = (1 / 3, 2 / 3)
 _POOL = "xclimprob_pool"
 # A smooth forecast joins a hindcast climatology as this many evenly spaced quantiles.
@@ -34,7 +34,7 @@ class Edges:
     share: xr.DataArray
 
 
-def check_baseline(baseline: Period | None) -> None:
+def check_baseline(baseline: Years | None) -> None:
     if baseline is not None and not (np.shape(baseline) == (2,) and baseline[0] <= baseline[1]):
         raise InputError(f"baseline must be (first year, last year), not {baseline!r}")
 
@@ -52,7 +52,7 @@ def given_edges(thresholds: Sequence[xr.DataArray]) -> Edges:
     return Edges(values, xr.DataArray(np.ones(len(bare)), dims="edge"))
 
 
-def fitted_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period | None) -> Edges:
+def fitted_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Years | None) -> Edges:
     """Quantiles of each fold's fitted climatology."""
     from xclimprob.forecast.climatology import fitted_climatology
 
@@ -61,7 +61,7 @@ def fitted_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period
     return Edges(*climate.apply(_fitted, [], [out, out], tuple(levels)))
 
 
-def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period | None) -> Edges:
+def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Years | None) -> Edges:
     """Hazen quantiles of each fold's training observations."""
     from xclimprob.cube.time.folds import folds_of
 
@@ -79,7 +79,7 @@ def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period
 
 
 def record_edges(
-    record: xr.DataArray, time: xr.DataArray, levels: Sequence[float], baseline: Period | None
+    record: xr.DataArray, time: xr.DataArray, levels: Sequence[float], baseline: Years | None
 ) -> Edges:
     """Hazen quantiles of a record's other years in the same calendar month, members pooled."""
     from xclimprob.cube.time.periods import periods_of
@@ -102,7 +102,7 @@ def record_edges(
     return _pooled_edges(record.rename(time=_POOL), time, usable, levels)
 
 
-def hindcast_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Period | None) -> Edges:
+def hindcast_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Years | None) -> Edges:
     """Quantiles of all that the forecast itself says about other years."""
     if "time" not in forecast.coords:
         raise InputError("Categories need a 'time' dimension to take a climatology from, or edges=")

@@ -12,7 +12,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.climatology import fitted_climatology
 from xclimprob.forecast.distribution import Distribution
-from xclimprob.forecast.edges import Period
+from xclimprob.forecast.edges import Years
 from xclimprob.forecast.kinds import as_forecast, distribution_of
 from xclimprob.plot import labels, style
 
@@ -24,7 +24,7 @@ _LOOKS: dict[str, dict[str, Any]] = {
 
 
 def plot_density(
-    obj: xr.Dataset | xr.DataArray, *, baseline: Period | None = None, ax: Any = None
+    obj: xr.Dataset | xr.DataArray, *, baseline: Years | None = None, ax: Any = None
 ) -> Any:
     """The latest forecast's density over its climatology's, shaded by tercile."""
     whole = one_place(as_forecast(obj))
@@ -50,7 +50,7 @@ def plot_density(
 
 
 def plot_exceedance(
-    obj: xr.Dataset | xr.DataArray, *, baseline: Period | None = None, ax: Any = None
+    obj: xr.Dataset | xr.DataArray, *, baseline: Years | None = None, ax: Any = None
 ) -> Any:
     """The chance of more than each amount, for the latest forecast and its climatology."""
     whole = one_place(as_forecast(obj))
@@ -79,7 +79,7 @@ def one_place(forecast: xr.Dataset) -> xr.Dataset:
     return forecast
 
 
-def _climatology(whole: xr.Dataset, baseline: Period | None) -> Distribution | None:
+def _climatology(whole: xr.Dataset, baseline: Years | None) -> Distribution | None:
     if "climatology_mu" in whole:
         return distribution_of(fitted_climatology(labels.latest(whole), baseline))
     if whole.attrs.get("method") == "raw" and whole.sizes.get("time", 0) > 3:
@@ -94,7 +94,7 @@ def _climatology(whole: xr.Dataset, baseline: Period | None) -> Distribution | N
     return None
 
 
-def _curves(whole: xr.Dataset, baseline: Period | None, bins: int) -> xr.Dataset:
+def _curves(whole: xr.Dataset, baseline: Years | None, bins: int) -> xr.Dataset:
     """Distribution functions on a common axis, with the terciles where there is a climatology."""
     forecast, climate = labels.latest(whole), _climatology(whole, baseline)
     laws = {"forecast": distribution_of(forecast), **({"climatology": climate} if climate else {})}

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from xclimprob.forecast.edges import TERCILES, Period
+from xclimprob.forecast.edges import TERCILES, Years
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.verify.resampling import Resampling
 
@@ -29,8 +29,8 @@ class Request:
     cells: int = 1  # how many are pooled into each value
     whole: bool = True  # whether every tile holds all of those
     climatology: str = "fitted"
-    baseline: Period | None = None
-    hindcast_years: Period | None = None
+    baseline: Years | None = None
+    hindcast_years: Years | None = None
     levels: tuple[float, ...] = TERCILES  # of the category edges; empty for fixed thresholds
     dry: float | None = None
     fair: bool = True
@@ -42,7 +42,7 @@ class Request:
     sides: tuple[str, ...] = ("forecast",)  # with "rival" too, scores are differences
 
     @property
-    def edge_years(self) -> Period | None:
+    def edge_years(self) -> Years | None:
         return self.baseline or self.hindcast_years
 
     @property

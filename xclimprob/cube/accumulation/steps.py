@@ -10,6 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.accumulation.hints import DAY, RUN, Hints
 from xclimprob.cube.time.bounds import bound_names
+from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.timing import Timing
 
 WINDOW = 48
@@ -182,8 +183,8 @@ def _runs_from_values(steps: Steps) -> tuple[np.ndarray, np.ndarray]:
         begins = steps.stamp[head] - steps.spacing
         if totals[0] == 0:
             # Either step 0, or a dry first step. Seasonal runs begin on the 1st, without step 0.
-            date = np.datetime64(int(begins), "s")
-            alone = date == date.astype("datetime64[M]")
+            start = Periods(np.array([int(begins)], "datetime64[s]"))
+            alone = start.seconds_after(start.shifted(0)).item() == 0
         else:
             # A download that skips the first steps begins with a sum over all of them.
             alone = totals[0] <= 2 * np.diff(totals).max(initial=0)

@@ -28,6 +28,11 @@ _MONTHS = {
 _EPOCH = 1970 * 12
 # Stamps closer together than this many days belong to daily, pentad or dekad data.
 SHORTEST_MONTH = 27
+# Months are labelled by ordinary dates, so this attribute keeps a model's own calendar.
+CALENDAR = "source_calendar"
+MODEL_CALENDARS = {"360_day": "360_day", "360": "360_day"}
+MODEL_CALENDARS |= dict.fromkeys(("noleap", "365_day", "365"), "noleap")
+MODEL_CALENDARS |= dict.fromkeys(("all_leap", "366_day", "366"), "all_leap")
 
 
 def month_numbers(time: Any) -> np.ndarray:
@@ -92,13 +97,13 @@ def gaps_of(time: np.ndarray) -> np.ndarray:
     return gaps[gaps > 0] / 86400
 
 
-def days_in(first: Any, months: int = 1, calendar_name: str = "standard") -> np.ndarray:
+def days_in(first: Any, months: int = 1, calendar_name: str | None = None) -> np.ndarray:
     """The number of days in ``months`` months from each month number."""
     first = np.asarray(first, np.int64)
     if calendar_name == "360_day":
         return np.full(first.shape, 30 * months)
-    if calendar_name in ("noleap", "365_day", "all_leap", "366_day"):
-        year = 2001 if calendar_name in ("noleap", "365_day") else 2000
+    if calendar_name in ("noleap", "all_leap"):
+        year = 2001 if calendar_name == "noleap" else 2000
         lengths = np.array([calendar.monthrange(year, month)[1] for month in range(1, 13)])
         return lengths[(first[..., None] + np.arange(months)) % 12].sum(-1)
     return (seconds_of(month_starts(first + months)) - seconds_of(month_starts(first))) // 86400

@@ -7,13 +7,18 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.time.calendars import date_part, month_named, month_numbers, month_starts
+from xclimprob.cube.time.calendars import (
+    MODEL_CALENDARS,
+    date_part,
+    month_named,
+    month_numbers,
+    month_starts,
+)
 from xclimprob.errors import InputError
 
 _MONTHS_SINCE = re.compile(r"\s*(month|year)s?\s+since\s+(\d+)(?:[-/](\d+))?(?:[-/](\d+))?", re.I)
 _NAMED_ORIGIN = re.compile(r"(?<=since )\s*(?:(\d\d?)[ -])?([^\W\d]{3,})\.?[ ,-]+(\d{4})", re.I)
 _BARE_UNITS = re.compile(r"\s*(month|mon|season|week|day|d|hour|hr|h|minute|second|s)s?\s*", re.I)
-_CALENDARS = {"360": "360_day", "365": "365_day", "366": "366_day"}
 _JULIAN_DAY_OF_1970 = 2440587.5
 
 
@@ -27,6 +32,14 @@ def months_since(time: xr.Variable) -> np.ndarray | None:
     unit, year, month, day = match.groups()
     origin = int(year) * 12 + int(month or 1) - 1 + (int(day or 1) - 1) / 31
     return origin + _finite(time.values).astype(float) * (12 if unit.lower() == "year" else 1)
+
+
+def model_calendar(time: xr.Variable) -> str | None:
+    """The axis' calendar, unless it is the real one. That of "months since" only counts months."""
+    if not time.size or months_since(time) is not None or "pointwidth" in time.attrs:
+        return None
+    name = getattr(time.values.flat[0], "calendar", time.attrs.get("calendar"))
+    return MODEL_CALENDARS.get(str(name).lower())
 
 
 def _units(time: xr.Variable) -> str:
@@ -92,7 +105,7 @@ def _from_cf(time: xr.Variable) -> np.ndarray:
     # NCEP's "since 1-1-1" makes xarray warn.
     units = re.sub(r"(?<=since )\d{1,3}(?=-\d)", lambda year: year[0].zfill(4), _units(time))
     encoded = xr.Variable(
-        "time", values.ravel(), {"units": units, "calendar": _CALENDARS.get(name, name)}
+        "time", values.ravel(), {"units": units, "calendar": MODEL_CALENDARS.get(name, name)}
     )
     for use_cftime in (False, True):
         with contextlib.suppress(ValueError, OverflowError):

@@ -1,5 +1,6 @@
 """The period that each value covers. All code outside this package asks `Periods` about time."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.time.calendars import (
+    CALENDAR,
+    MODEL_CALENDARS,
     date_part,
     days_in,
     is_submonthly,
@@ -29,12 +32,13 @@ class Periods:
 
     The length is whole ``months`` (a month, a season, several years) or ``days`` (1/24 for an
     hour, 7 for a week). Both are None where nothing states it. Every array that a property or
-    method gives is shaped like ``time``.
+    method gives is shaped like ``time``. ``stated_calendar`` is that of a model's months.
     """
 
     time: np.ndarray
     months: int | None = None
     days: float | None = None
+    stated_calendar: str | None = None
 
     @classmethod
     def of_months(cls, years: Any, calendar_months: Any = 1, months: int | None = 1) -> "Periods":
@@ -103,8 +107,13 @@ class Periods:
             return np.full(self.time.shape, self.days)
         if self.months is None or self.in_days or (self.by_year and self.months % 12):
             return None
-        calendar = getattr(self.time.flat[0], "calendar", "standard")
-        return days_in(self._first, self.months, calendar).astype(float)
+        return days_in(self._first, self.months, self.calendar).astype(float)
+
+    @property
+    def calendar(self) -> str | None:
+        """The calendar that gives the months their lengths; None for the real one."""
+        own = getattr(self.time.flat[0], "calendar", None) if self.time.size else None
+        return MODEL_CALENDARS.get(str(own or (None if self.in_days else self.stated_calendar)))
 
     def in_years(self, baseline: tuple[int, int] | None) -> np.ndarray:
         """Which periods begin within the first and last year given; all of them for None."""
@@ -203,7 +212,18 @@ def periods_of(obj: xr.DataArray | xr.Dataset, dim: str = "time") -> Periods:
     if dim not in obj.coords:
         raise InputError(f"This needs a {dim!r} coordinate; select times without drop=True")
     time = np.atleast_1d(obj.coords.variables[dim].values)
-    return Periods(time, months_of(obj), days_of(obj))
+    return Periods(time, months_of(obj), days_of(obj), obj.attrs.get(CALENDAR))
+
+
+def on_calendar(array: xr.DataArray, calendars: Iterable[str | None]) -> xr.DataArray:
+    """Note the calendar that the array's parts share. Parts that differ take the real one."""
+    first, *others = set(calendars)
+    if (shared := None if others else first) == array.attrs.get(CALENDAR):
+        return array
+    array = array.assign_attrs({CALENDAR: shared})
+    if shared is None:
+        del array.attrs[CALENDAR]
+    return array
 
 
 def months_of(obj: xr.DataArray | xr.Dataset) -> int | None:

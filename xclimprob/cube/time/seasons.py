@@ -21,7 +21,7 @@ from xclimprob.cube.time.calendars import (
     parse_season,
     season_name,
 )
-from xclimprob.cube.time.periods import Periods, months_of, periods_of
+from xclimprob.cube.time.periods import Periods, months_of, on_calendar, periods_of
 from xclimprob.cube.time.starts import reached_leads
 from xclimprob.cube.units import canonical
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
@@ -171,6 +171,7 @@ def aggregate(
         result, coords["lead"] = _weighted_sums(cube, ("time", "lead"), flat, weights), leads
     result = derived(result.assign_coords(coords).transpose(*cube.dims), cube)
     result.attrs = attrs
+    result = on_calendar(result, [periods.calendar])
     return checked(result, limits_of(result)) if attrs["cell_methods"] == STEP_TOTAL else result
 
 
@@ -200,7 +201,7 @@ def _require_whole_cover(periods: Periods, days: np.ndarray) -> None:
 def _step_days(periods: Periods, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The days that each step stands for, and the months that have all their steps."""
     present, which, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    lengths = days_in(present, 1, getattr(periods.time[0], "calendar", "standard"))
+    lengths = days_in(present, 1, periods.calendar)
     if not periods.in_days:
         return lengths[which].astype(float), present
     step = np.median(gaps_of(periods.time)) if len(periods) > 1 else 1.0
@@ -246,7 +247,7 @@ def _step_weights(
     attrs |= {"units": rate.amount} | quantity.marks()
     attrs.pop("standard_name", None)
     if per_month:
-        return (days / days_in(numbers) if days.max() < 28 else np.ones_like(days)), attrs
+        return days / days_in(numbers, 1, periods_of(cube).calendar), attrs
     return days / rate.length(), attrs
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.space.places import derived
+from xclimprob.cube.time.periods import on_calendar
 from xclimprob.cube.time.starts import note_runs
 from xclimprob.cube.time.timing import ON_AXIS, Timing
 from xclimprob.engine import limits
@@ -62,6 +63,7 @@ def repeated_times(times: np.ndarray) -> InputError:
 def arrange(array: xr.DataArray, timing: Timing) -> xr.DataArray:
     """Replace the temporal dimensions by ``time`` and, if there are several, ``lead``."""
     targets = targets_of(timing)
+    array = on_calendar(array, [timing.calendar]) if timing.calendar else array
     along_lead = targets.source.shape[1] > 1 or (
         "lead" in timing.dims and "time" in timing.dims and timing.lead is not None
     )

@@ -12,6 +12,7 @@ import xarray as xr
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import bound_names, bounded_periods, require_bounds
 from xclimprob.cube.time.calendars import (
+    CALENDAR,
     gaps_of,
     is_submonthly,
     is_years,
@@ -19,7 +20,7 @@ from xclimprob.cube.time.calendars import (
     month_starts,
     seconds_of,
 )
-from xclimprob.cube.time.dates import decode_times, months_since
+from xclimprob.cube.time.dates import decode_times, model_calendar, months_since
 from xclimprob.cube.time.periods import Periods, days_of, months_of
 from xclimprob.errors import InputError
 
@@ -55,11 +56,13 @@ class Timing:
     months: int | None = None
     start: np.ndarray | None = None
     days: float | None = None
+    calendar: str | None = None
 
     @property
     def periods(self) -> Periods:
         """The positions in use, flattened."""
-        return Periods(np.ravel(self.time)[pd.notna(np.ravel(self.time))], self.months, self.days)
+        time = np.ravel(self.time)
+        return Periods(time[pd.notna(time)], self.months, self.days, self.calendar)
 
 
 def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) -> Timing | None:
@@ -80,8 +83,9 @@ def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) 
     undated = start is None and time is not None and lead is not None
     if undated and _time_is_start(found, time, lead, roles or {}):
         start, time = time, None
-    days, bounded = days_of(array), None
+    days, bounded, calendar = days_of(array), None, array.attrs.get(CALENDAR)
     if time is not None:
+        calendar = model_calendar(time) or calendar
         # PyCPT stamps a season in its middle, and gives its ends beside that.
         for pair in (("Ti", "Tf"), bound_names(found["time"])):
             if bounded is None and set(pair) <= coords.keys():
@@ -93,7 +97,7 @@ def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) 
             require_bounds(time)
     dated = found.get("time") in array.dims or lead is None or (bounded and months)
     if start is not None and time is not None and dated:
-        return replace(_from_both_ends(start, time, names, months), days=days)
+        return replace(_from_both_ends(start, time, names, months), days=days, calendar=calendar)
     if start is not None:
         lead = _averaged_lead(array, found["start"]) if lead is None else lead
         return _from_start(start, lead, found.get("lead", "L"), names, months)
@@ -103,7 +107,8 @@ def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) 
         return _from_year_and_month(time, array["month"].variable, names)
     if lead is None:
         _require_no_hidden_lead(array, found["time"])
-    return replace(_from_target(time, lead, plain(found.get("lead")), names, months), days=days)
+    timing = _from_target(time, lead, plain(found.get("lead")), names, months)
+    return replace(timing, days=days, calendar=calendar)
 
 
 def _stated_months(array: xr.DataArray, time: xr.Variable | None) -> int | None:
@@ -364,7 +369,7 @@ def settled(timing: Timing) -> Timing:
     used = np.asarray(pd.notna(time))
     stamps = time[used]
     if Periods(stamps, days=timing.days).in_days:
-        timing = replace(timing, months=None, days=timing.days or _usual_gap(stamps))
+        timing = replace(timing, months=None, days=timing.days or _usual_gap(stamps), calendar=None)
         if timing.start is None or _one_start_each(stamps, timing.start[used]):
             return timing
         # Runs that overlap are told apart by their lead.

@@ -11,7 +11,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.quantities import MARKS
-from xclimprob.cube.time.periods import Periods
+from xclimprob.cube.time.calendars import CALENDAR
+from xclimprob.cube.time.periods import Periods, on_calendar
 from xclimprob.engine import limits
 from xclimprob.engine.graph import token
 from xclimprob.engine.sources import Source
@@ -97,6 +98,7 @@ def lazy_cube(
         name=field.name,
         attrs={key: field.attrs[key] for key in _KEPT_ATTRS if key in field.attrs},
     )
+    cube = on_calendar(cube, (series.field.attrs.get(CALENDAR) for series in all_series))
     if times is None:
         return cube.isel(time=0)
     if to_years:

@@ -11,6 +11,8 @@ import xarray as xr
 from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.space.places import AXIS_ATTRS
 from xclimprob.cube.space.regrid import regrid
+from xclimprob.cube.time.calendars import CALENDAR
+from xclimprob.cube.time.periods import on_calendar
 from xclimprob.cube.time.starts import note_runs
 from xclimprob.engine import limits
 from xclimprob.engine.graph import token
@@ -67,9 +69,10 @@ def assemble(pieces: Sequence[Piece]) -> xr.DataArray:
 
 def join_models(cubes: Sequence[xr.DataArray]) -> xr.DataArray:
     """Cubes on one place, side by side along ``model`` and padded with NaN."""
-    return xr.concat(
+    together = xr.concat(
         cubes, "model", join="outer", coords="minimal", compat="override", combine_attrs="override"
-    ).rename(cubes[0].name)
+    )
+    return on_calendar(together.rename(cubes[0].name), (c.attrs.get(CALENDAR) for c in cubes))
 
 
 def _belongs(piece: Piece, model: Hashable) -> bool:
@@ -82,7 +85,9 @@ def _cube(
 ) -> xr.DataArray:
     mosaic, blank = joined(pieces, timeline, labels)
     data = mosaic[()] if all(piece.in_memory for piece in pieces) else _lazy(mosaic, pieces)
-    return blank.copy(deep=False, data=data)
+    cube = blank.copy(deep=False, data=data)
+    # Daily dates keep their own calendar.
+    return on_calendar(cube, [None]) if "days" in cube.coords else cube
 
 
 def joined(
@@ -119,7 +124,8 @@ def joined(
         if key not in _STALE_ATTRS and not str(key).startswith("GRIB_") and str(value) != "unknown"
     }
     blank = xr.Variable(tuple(sizes), np.broadcast_to(np.zeros((), dtype), mosaic.shape))
-    return mosaic, xr.DataArray(blank, coords, name=first.array.name, attrs=attrs)
+    cube = xr.DataArray(blank, coords, name=first.array.name, attrs=attrs)
+    return mosaic, on_calendar(cube, (p.timing and p.timing.calendar for p in pieces))
 
 
 def _positions(

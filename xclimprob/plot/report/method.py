@@ -1,6 +1,7 @@
 """The report's last part: the method and the scores in plain words."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
@@ -81,9 +82,8 @@ def byline(forecast: xr.Dataset, verified: Verified) -> str:
     parts = [f"From {models}" if models else ""]
     if "lead" in forecast.coords and forecast["time"].dtype.kind == "M":
         latest = labels.latest(forecast)
-        lead = np.timedelta64(int(latest["lead"].item()), "M")
-        start = latest["time"].values.astype("datetime64[M]") - lead
-        parts.append(f"started in {np.asarray(start).item():%B %Y}")
+        start = periods_of(latest).shifted(-int(latest["lead"].item()))
+        parts.append(f"started in {pd.Timestamp(start.time[0]):%B %Y}")
     parts.append(f"verified on {labels.span(verified.years)}")
     text = " · ".join(filter(None, parts))
     return text[0].upper() + text[1:]
