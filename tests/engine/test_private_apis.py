@@ -63,7 +63,7 @@ def run_chains(folder):
 
 
 BROKEN = """
-import sys, pathlib, numba.core.caching, numba.core.cpu, xarray as xr
+import sys, pathlib, numba.core.caching, numba.core.ccallback, numba.core.cpu, xarray as xr
 
 def gone(owner, name):
     # For us, that is: the library itself still needs it.
@@ -78,7 +78,8 @@ def gone(owner, name):
 failed = set()
 gone(xr.Variable, "_in_memory")
 gone(xr.Dataset, "dump_to_store")
-del numba.core.caching.FunctionCache, numba.core.cpu.CPUTargetOptions._nrt
+options = next(c for c in numba.core.cpu.CPUTargetOptions.__mro__ if "_nrt" in vars(c))
+del numba.core.caching.FunctionCache, options._nrt
 
 from tests.engine.test_private_apis import run_chains
 from xclimprob.kernels.borrowing import cells

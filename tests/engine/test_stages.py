@@ -51,7 +51,7 @@ def test_saving_reads_each_field_once_and_changes_no_value(cubes, tmp_path, same
     saved = xr.load_dataarray(lazy.prob.save(tmp_path / "terciles.nc"))
     assert set(READS.values()) == {1}
     assert [path.name for path in tmp_path.iterdir()] == ["terciles.nc"]
-    np.testing.assert_allclose(saved, expected, atol=1e-4)
+    np.testing.assert_allclose(saved.transpose(*expected.dims), expected, atol=1e-4)
     np.testing.assert_allclose(lazy.compute(), expected, atol=1e-4)
 
 
@@ -67,7 +67,7 @@ def test_a_job_stopped_after_reading_does_not_read_again(cubes, tmp_path, monkey
     READS.clear()
     saved = xr.load_dataarray(lazy.prob.save(tmp_path / "terciles.nc"))
     assert not READS
-    np.testing.assert_allclose(saved, terciles(*cubes), atol=1e-4)
+    np.testing.assert_allclose(saved.transpose(*lazy.dims), terciles(*cubes), atol=1e-4)
 
 
 def test_a_selection_stores_only_what_it_needs_through_two_regroupings(cubes, tmp_path):

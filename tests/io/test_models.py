@@ -24,7 +24,7 @@ def test_models_with_different_members_years_units_and_grids(tmp_path):
 
 @pytest.mark.parametrize(("units", "factor"), [("mm/s", 86400), ("mm", 1 / 92), ("mm d-1", 1)])
 def test_a_real_time_file_is_converted_to_its_hindcasts_units_and_grid(tmp_path, units, factor):
-    latest = iri([2027], members=4, units=units, step=0.5)
+    latest = iri([2027], members=4, units=units, step=0.5) / factor
     paths = [save(latest, tmp_path / "now.nc"), save(iri(YEARS), tmp_path / "past.nc")]
     cube = xcp.open_models({"m": paths})
     assert cube.units == "mm/day"

@@ -57,7 +57,7 @@ def test_monthly_means_that_are_stamped_at_the_months_end(tmp_path):
 def test_accumulated_daily_rain_becomes_daily_amounts(tmp_path):
     steps = pd.to_timedelta(np.arange(1, 62), "D")
     daily = copernicus(
-        "tp", "m", number=[0, 1], forecast_reference_time=starts(2), forecast_period=steps
+        "tp", "mm", number=[0, 1], forecast_reference_time=starts(2), forecast_period=steps
     )
     running = daily.cumsum("forecast_period").assign_coords(daily.coords).assign_attrs(daily.attrs)
     cube = xcp.open_cube(save(running, tmp_path / "daily.nc"))
@@ -74,7 +74,7 @@ def test_lagged_daily_runs_become_members(tmp_path):
     time = pd.to_datetime(["1993-10-25 00:00", "1993-11-01 00:00", "1993-11-01 06:00"])
     steps = pd.to_timedelta(np.arange(1, 71), "D")
     daily = copernicus(
-        "tp", "m", number=[0, 1], forecast_reference_time=time, forecast_period=steps
+        "tp", "mm", number=[0, 1], forecast_reference_time=time, forecast_period=steps
     )
     running = daily.copy(data=daily.values.cumsum(2))
     with pytest.raises(xcp.InputError, match="lagged=True"):

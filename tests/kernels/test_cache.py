@@ -81,7 +81,7 @@ def test_a_cache_that_names_a_module_since_removed_is_ignored(workers, tmp_path)
 
 
 def test_without_numbas_cache_classes_the_public_cache_serves(workers):
-    gone = "import numba.core.caching; del numba.core.caching.FunctionCache"
+    gone = "import numba.core.caching, numba.core.ccallback; del numba.core.caching.FunctionCache"
     assert workers("float32", first=gone) == [0]
     assert workers("float32", first=gone) == [1]
     assert workers("float32") == [0]

@@ -208,7 +208,7 @@ def test_the_sample_climatology_leaves_each_year_out(baseline):
 def test_a_downscaled_forecast_is_scored_against_its_own_climatology():
     forecast = ENSEMBLE.prob.regress_downscale(OBS)
     stored = {name: forecast[f"climatology_{name}"] for name in ("mu", "sigma", "dof")}
-    climatology = forecast.assign(stored)
+    climatology = forecast.assign(stored).drop_vars("checksum")
     nothing = climatology.prob.skill(scores=["rpss", "crpss", "heidke", "msss", "brier_skill"])
     for name in nothing:
         assert_close(nothing[name], 0)

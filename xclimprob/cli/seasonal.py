@@ -126,10 +126,8 @@ def seasonal(
             note_input(fit)
             kept = xcp.Downscaler.load(fit)
             _check_weights(shares, kept.models)
-            outputs.check(*names.chosen(kept._fit.record))
-            runs = _real_time(
-                kept, paths, reading, predictors(None, kept._fit.record), season, year
-            )
+            outputs.check(*names.chosen(kept.observed))
+            runs = _real_time(kept, paths, reading, predictors(None, kept.observed), season, year)
             write_outputs(*combined(runs), names, outputs, baseline=years)
             return
         # In a log, a mistake should leave one line and no bar.
@@ -172,7 +170,7 @@ def _real_time(
     """Each model's forecast from a saved fit, which knows its season."""
     from xclimprob.cube.time.periods import periods_of
 
-    fitted = periods_of(fit._fit.record)
+    fitted = periods_of(fit.observed)
     if season and not fitted.by_year and fitted.next_season(season).label != fitted.label:
         raise InputError(f"The fit is for {fitted.label or 'other seasons'}, not {season}.")
     with settled_by("--model-option"):

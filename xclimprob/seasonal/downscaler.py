@@ -55,14 +55,19 @@ class Downscaler:
         source = Source(str(cube.attrs.get("units", "")), months_of(cube), single)
         # Reading back what would be saved makes a fit and its file alike by construction.
         tree = _as_tree(fit, source).compute().copy(deep=True)
-        fitted = cls(*_from_tree(tree, fit.settings))
-        fitted._fit.training()  # Whatever is wrong with the data shows now, and not next month.
-        return fitted
+        fit, source = _from_tree(tree, fit.settings)
+        fit.training()  # Whatever is wrong with the data shows now, and not next month.
+        return cls(fit, source)
 
     @property
     def settings(self) -> Settings:
         """The method and its options, including those that were read from the data."""
         return self._fit.settings
+
+    @property
+    def observed(self) -> xr.DataArray:
+        """A copy of the observations that the fit uses."""
+        return self._fit.record.copy()
 
     @property
     def models(self) -> list[Hashable]:

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.accumulation.hints import hints_of, with_wrf_axes
+from xclimprob.cube.conversion import with_stated_units
 from xclimprob.cube.names import find_roles
 from xclimprob.cube.roles import pick_variable
 from xclimprob.cube.time.periods import LONGEST_MONTHS
@@ -217,7 +218,7 @@ def _stated(
 ) -> xr.DataArray:
     """Add what the user says about a file."""
     if units is not None:
-        array = array.assign_attrs(units=units)
+        array = with_stated_units(array, units)
     if months is not None:
         if months not in range(1, LONGEST_MONTHS + 1):
             raise InputError(
