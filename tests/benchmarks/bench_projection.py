@@ -60,7 +60,9 @@ def weighted_quantiles():
     for count, shape in ((34, (72, 144)), (300, (36, 72)), (1000, (36, 72))):
         grid = models(count, *shape)
         weighted = grid.weighted(grid.prob.family_weights().reset_coords(drop=True))
-        ours = seconds(partial(grid.prob.mme_combine("family").prob.quantile, levels))
+        ours = seconds(
+            partial(grid.prob.mme_combine("family", calibrate=False).prob.quantile, levels)
+        )
         theirs = seconds(partial(weighted.quantile, levels, dim="model"), repeats=2, warm=False)
         case = f"3 weighted quantiles of {count:,} runs, {grid[0].size:,} cells"
         compare(case, ours, "xarray's weighted().quantile()", theirs, at_least=10)

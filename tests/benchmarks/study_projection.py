@@ -1,18 +1,19 @@
 """The figures on the projections page: real CMIP6 runs, simulated coverage, and memory."""
 
-import re
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 import xclimprob as xcp
 from tests.benchmarks.bench_projection import write_archive
 from tests.projection.cases import BASELINE, FUTURE, TREND, atlas, related_draws
 from tests.support import DATA
+from xclimprob.forecast.kinds import distribution_of
 
 OBSERVED_TREND = (1981, 2021)
 REGIONS = ["ARO", "NEU", "MED", "WNA", "SAS", "WAF", "SAM", "EAU", "SOO"]
@@ -62,13 +63,6 @@ def perfect_models():
     row("CRPSS, coverage", *change["scenario"].values)
     for name, test in tests.items():
         row(name, *(scores(test.sel(scenario=s)) for s in change["scenario"].values))
-    families = change.prob.family_weights()["family"].values
-    inside = []
-    for model, family in zip(change["model"].values, families, strict=True):
-        low, high = change.isel(model=families != family).prob.summary()["very_likely_range"]
-        truth = change.sel(model=model).isel(member=0)
-        inside.append(((low < truth) & (truth < high)).where(truth.notnull()).values)
-    row("summary's prediction interval", *(f"{x:.0%}" for x in np.nanmean(inside, 0)))
 
 
 def beside_ar6(observed):
@@ -104,22 +98,96 @@ def regional(observed):
         row(f"58 regions, {name} trend", scores(result.mean()), f"{gains} gain")
 
 
-def stated_chances():
-    """How often a left-out family exceeds a quantile of the others, beside what is stated."""
+def real_changes():
+    """The sets that chose the family combination's method, and those that were set aside."""
+    folder, periods = DATA / "cmip_regional", [FUTURE, (2081, 2100)]
+    cube = xcp.open_cmip(folder / "cmip6_tas_ar6regions_annual.nc").compute()
+    change, aside = cube.prob.change(periods, BASELINE), np.arange(59) % 3 == 2
+    yield "CMIP6 warming, all 59 regions", change
+    yield (
+        "  39 regions that chose the method",
+        change.drop_sel(scenario="ssp370").sel(region=~aside),
+    )
+    yield "  20 regions set aside", change.sel(region=aside)
+    yield "  SSP3-7.0, set aside", change.sel(scenario=["ssp370"])
+    table = pd.read_csv(next(folder.glob("*TXx.csv")), comment="#").query("exp == 'ssp585'")
+    hottest = table.groupby(["model", "abbrevs"])[["1.5", "2.0", "3.0"]].first().to_xarray()
+    yield "CMIP6 hottest day at warming levels", hottest.to_dataarray("warming_level")
+    for name in ("tas", "pr"):
+        cubes = [xcp.open_cmip(folder / f"cmip5_{name}_{x}_mon.nc") for x in ("global", "pnw")]
+        cube = xr.concat(cubes, "region", join="outer", coords="minimal", compat="override")
+        yield (
+            f"CMIP5 {name} change",
+            cube.compute().prob.change(periods, (1986, 2005), relative=name == "pr"),
+        )
+    yield "CMIP5 rain in single years", cube.compute().sel(time=slice("2041", "2060"))
+
+
+def left_out(change, keep=None, weights=None):
+    """Mean scores of both combinations, in which each left-out family counts once."""
+    families, random = change.prob.family_weights()["family"].values, np.random.default_rng(0)
+    change, levels = (
+        change.assign_coords(family=("model", families)),
+        [0.01, 0.05, 0.25, 0.75, 0.95, 0.99],
+    )
+    found = []
+    for family in np.repeat(np.unique(families), 4 if keep else 1):
+        others = np.setdiff1d(families, family)
+        train = change.isel(
+            model=np.isin(families, random.choice(others, keep, False) if keep else others)
+        )
+        truth = change.isel(model=families == family).isel(member=0, missing_dims="ignore")
+        truth = truth.reset_coords(drop=True).rename(model="truth")
+        given = None
+        if weights:  # They are fitted to one truth, so the family's first model stands for it.
+            truth = truth.isel(truth=[0])
+            given = weights(train, truth["truth"].item())
+        for calibrate in (True, False):
+            forecast = train.prob.mme_combine("family", weights=given, calibrate=calibrate)
+            below = (truth <= forecast.prob.quantile(levels)).where(truth.notnull()).mean("truth")
+            crps = distribution_of(forecast).crps(truth, fair=False).mean("truth")
+            found.append(
+                np.vstack(
+                    [below.transpose("quantile", ...).values.reshape(6, -1), crps.values.ravel()]
+                )
+            )
+    new, plain = np.nanmean(np.reshape(found, (-1, 2, *found[0].shape)), (0, 3))
+    held = [
+        new[3] - new[2],
+        new[4] - new[1],
+        new[5] - new[0],
+        new[1],
+        1 - new[4],
+        plain[4] - plain[1],
+    ]
+    return [*(f"{share:.1%}" for share in held), f"{new[6] / plain[6]:.3f}"]
+
+
+def new_families():
+    """How often a left-out family falls in the ranges that the others give."""
+    row(
+        "",
+        "families",
+        "50 %",
+        "90 %",
+        "98 %",
+        "below 5 %",
+        "above 95 %",
+        "plain 90 %",
+        "CRPS / plain",
+    )
+    for name, change in real_changes():
+        for keep in (None, 5, 3):
+            row(name, keep or "all", *left_out(change, keep))
     path = DATA / "cmip_regional" / "cmip6_tas_ar6regions_annual.nc"
-    change = xcp.open_cmip(path, scenarios="ssp245").compute().prob.change(FUTURE, BASELINE)
-    families = change.prob.family_weights()["family"].values
-    row("quantile", "counted", "stated", "seen")
-    for level in (0.05, 0.1, 0.9, 0.95):
-        figures = []
-        for family in np.unique(families):
-            forecast = change.isel(model=families != family).prob.mme_combine("family")
-            truth, limit = change.isel(model=families == family), forecast.prob.quantile(level)
-            stated = re.findall(r"([\d.]+) %(?: allowing|\))", forecast.prob.statement(limit))
-            seen = (truth > limit).where(truth.notnull()).mean()
-            counted = forecast.prob.exceedance(limit).mean()
-            figures.append([counted, np.array(stated, float).mean() / 100, seen])
-        row(level, *(f"{share:.0%}" for share in np.mean(figures, 0)))
+    cube = xcp.open_cmip(path, scenarios="ssp245").isel(scenario=0).compute()
+    change, trend = cube.prob.change(FUTURE, BASELINE).dropna("model"), cube.prob.trend(TREND)
+
+    def climwip(train, truth):
+        observed = trend.sel(model=truth).isel(member=0).reset_coords(drop=True)
+        return trend.sel(model=train["model"]).prob.climwip_weights(observed, target=train)
+
+    row("ClimWIP on regional trends", "all", *left_out(change, weights=climwip))
 
 
 def simulated_coverage(cells=20_000):
@@ -176,11 +244,15 @@ def _peak_bytes():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] != ["memory"]:
+    chosen = sys.argv[1:] or ["families", "constraints", "simulated", "memory"]
+    if "families" in chosen:
+        new_families()
+    if "constraints" in chosen:
         trend = observed_trend()
         perfect_models()
         beside_ar6(trend)
         regional(trend)
-        stated_chances()
+    if "simulated" in chosen:
         simulated_coverage()
-    beyond_memory()
+    if "memory" in chosen:
+        beyond_memory()

@@ -45,6 +45,12 @@ def test_each_method_writes_a_forecast(files, options, method):
     assert forecast.attrs["method"] == method and forecast.prob.mean().notnull().all()
 
 
+def test_the_plain_ensemble_is_an_option(files, capsys):
+    assert main(["project", "runs.csv", "--no-calibrate"]) == 0
+    assert "sample" in xr.load_dataset("projection.nc")
+    assert "less than 90 % of the time" in capsys.readouterr().out
+
+
 def test_rain_in_cmip_units_is_not_rounded_to_zero(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     runs = xcp.tutorial.cmip("pr", scenarios=["ssp585"], members=1)[0].sel(time=slice(1995, 2060))

@@ -44,9 +44,15 @@ def test_report_holds_the_figures_and_escapes_names(tmp_path):
 
 def test_counted_ranges_are_not_called_very_likely(tmp_path):
     change = xcp.tutorial.cmip()[0].prob.change(FUTURE, BASELINE)
-    page = change.prob.report(tmp_path / "page.html").read_text()
-    assert "of the ensemble</th>" in page and "cannot reach beyond the models" in page
-    assert "Very likely" not in page
+    plain, calibrated = (
+        change.prob.mme_combine("family", calibrate=x)
+        .prob.report(tmp_path / f"{x}.html")
+        .read_text()
+        for x in (False, True)
+    )
+    assert "of the ensemble</th>" in plain and "cannot reach beyond the models" in plain
+    assert "Very likely" not in plain
+    assert "Very likely" in calibrated and "a run of a new family" in calibrated
 
 
 def test_wetter_is_green_and_certainty_is_not_blank(ax):

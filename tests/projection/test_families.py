@@ -152,7 +152,7 @@ def test_own_weights_multiply_those_by_family_and_ours_are_used_as_they_are():
         (runs.prob.family_weights(by="model"), [1, 1, 1]),
         (runs.prob.family_weights(by="model") * [1, 2, 3], [1, 2, 3]),
     ):
-        found = runs.prob.mme_combine("family", weights=weights)["weight"]
+        found = runs.prob.mme_combine("family", weights=weights)["run_weight"]
         np.testing.assert_allclose(found, np.divide(expected, sum(expected)))
 
 
@@ -160,5 +160,6 @@ def test_the_chance_of_having_passed_a_level_is_weighted_by_family():
     paths = [[0, 2, 0, 0], [0, 0, 0, np.nan], [0, 0, 2, 0]]
     runs = related().expand_dims(time=range(2020, 2024), axis=1).copy(data=paths)
     for each in (runs, runs.chunk(time=1)):
-        chance = each.prob.mme_combine("family").prob.exceedance(1, over="time")
+        plain = each.prob.mme_combine("family", calibrate=False)
+        chance = plain.prob.exceedance(1, over="time")
         np.testing.assert_allclose(chance, [0, 0.25, 0.75, 0.75])

@@ -211,7 +211,7 @@ def test_statements_claim_no_more_than_the_evidence():
 def test_stated_chances_allow_for_a_new_family():
     """Counted, the top twentieth of six families is passed about one time in eight."""
     draws = related_draws(np.random.default_rng(0), [5, 4, 3, 2, 1, 1, 1], 0.9, 4000)
-    forecast = draws[:-1].prob.mme_combine("family")
+    forecast = draws[:-1].prob.mme_combine("family", calibrate=False)
     limit = forecast.prob.quantile(0.95)
     sentences = forecast.isel(cell=slice(50)).prob.statement(limit[:50])
     stated = np.array(re.findall(r"([\d.]+) % allowing", sentences), float) / 100

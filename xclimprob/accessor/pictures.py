@@ -159,7 +159,7 @@ class Pictures(AccessorBase):
         baseline: tuple[int, int] | None = None,
         ax: Any = None,
     ) -> Any:
-        """Each scenario's median and 5-95 % range of annual area means, weighted by family.
+        """Each scenario's median and 5-95 % range of annual area means, for a new family.
 
         Scenarios are drawn on the models that they share, as change from ``baseline``: by
         default 1995-2014 where the runs hold it.

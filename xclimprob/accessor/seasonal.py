@@ -111,6 +111,7 @@ class SeasonalMethods(AccessorBase):
         weights: xr.DataArray | Mapping[str, float] | Sequence[float] | None = None,
         independent: bool = True,
         families: Mapping[str, str] | None = None,
+        calibrate: bool = True,
     ) -> xr.Dataset:
         """Combine the models' forecasts into one. A model drops out only where it is missing.
 
@@ -121,8 +122,8 @@ class SeasonalMethods(AccessorBase):
             years. ``"mean"`` and ``"inverse_variance"`` give one Student t. ``"tpf"``,
             ``"weighted_tpf"`` and ``"pmme"`` give mixtures, with weights that are equal, or
             follow the precision, or the root of the ensemble size; ``"pmme"`` also takes raw
-            ensembles, and adds ``chi_square`` and ``p_value``. ``"family"`` pools CMIP runs by
-            family, then model, then member.
+            ensembles, and adds ``chi_square`` and ``p_value``. ``"family"`` weighs CMIP runs by
+            family, then model, then member, and predicts a run of a new family.
         weights
             Your own weight for each model, which multiplies the method's. If it varies by place
             or lead, ``"skill"`` borrows nothing from neighbours. With ``"family"``, the results
@@ -131,11 +132,15 @@ class SeasonalMethods(AccessorBase):
             With ``"mean"``, False adds the spreads within and between models without squaring.
         families
             With ``"family"``, the family of each model, where it differs from the built-in table.
+        calibrate
+            With ``"family"``, False gives the plain weighted ensemble, whose ranges are too narrow.
         """
         if method == "family":
             from xclimprob.projection.families import combine_families
 
-            return combine_families(self._obj, weights=weights, families=families)
+            return combine_families(
+                self._obj, weights=weights, families=families, calibrate=calibrate
+            )
         from xclimprob.seasonal.combinations.combine import mme_combine
 
         return mme_combine(self._obj, method, weights=weights, independent=independent)

@@ -127,9 +127,9 @@ class SummaryMethods(AccessorBase):
         """The chance of exceeding ``threshold``, or of falling ``below`` it, in the IPCC's words.
 
         There is a line for each scenario, period, place and threshold, up to 500. Each says what
-        the probability is conditional on, and whether it is about a mean or one year. Raw runs
-        are weighted by family, and an ensemble's share is drawn toward a half to allow for its
-        size. Being text, the result is computed at once.
+        the probability is conditional on, and whether it is about a mean or one year. CMIP runs
+        go through ``mme_combine("family")``. A plain ensemble's share is drawn toward a half to
+        allow for its size. Being text, the result is computed at once.
         """
         from xclimprob.projection.language import statement
 

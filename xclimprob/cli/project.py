@@ -59,6 +59,9 @@ def project(
         float, Option(help="For constrain: the observed trend's standard error, per decade.")
     ] = 0.0,
     single_years: Annotated[bool, Option(help="For delta: any one year, not the mean.")] = False,
+    calibrate: Annotated[
+        bool, Option(help="Predict a new family of models. Without it, the plain weighted runs.")
+    ] = True,
     threshold: Annotated[
         list[str] | None, Option(metavar="NUMBERS", help="State the chance of exceeding each.")
     ] = None,
@@ -80,9 +83,16 @@ def project(
         raise InputError("--warming-level and --warming go together.")
     if method != "constrain" and (trend or obs_error):
         raise InputError("--trend and --obs-error are for constraining with --obs.")
+    if not calibrate and method in ("constrain", "delta"):
+        raise InputError(f"--no-calibrate is for weighted runs, not for --method {method}.")
     limits, names = arguments.numbers(threshold, "--threshold"), arguments.items(scenario) or None
     reading = arguments.reader_options(option, xcp.open_cmip)
-    chosen = {"variable": variable, "scenarios": names, "members": members, "grid": grid}
+    chosen: dict[str, Any] = {
+        "variable": variable,
+        "scenarios": names,
+        "members": members,
+        "grid": grid,
+    }
     if twice := [name for name in chosen if name in reading]:
         raise InputError(f"Give --{twice[0].replace('ios', 'io')} by itself, not in --option.")
     main = out or Path("projection.nc")
@@ -114,9 +124,8 @@ def project(
         elif method == "delta":
             forecast = cube.prob.delta_downscale(record, *when, single_years=single_years, **levels)
         else:
-            forecast = changes.prob.mme_combine(
-                "family", weights=_weights(method, cube, changes, record)
-            )
+            weights = _weights(method, cube, changes, record)
+            forecast = changes.prob.mme_combine("family", weights=weights, calibrate=calibrate)
         forecast = _loaded(forecast)
         if main.suffix.lower() == ".csv":
             chances = {f"above_{x:g}": forecast.prob.exceedance(x) for x in limits}
@@ -128,8 +137,7 @@ def project(
 
             parts = (forecast, changes, cube, record, past)
             outputs.write(report, lambda path: write_report(path, *parts, threshold=limits or None))
-        spread = changes if method == "family" else None
-        outputs.summary = partial(print_ranges, forecast, counts, limits, method, spread)
+        outputs.summary = partial(print_ranges, forecast, counts, limits, method)
 
 
 def _checked(

@@ -83,7 +83,6 @@ def print_ranges(
     counts: xr.Dataset,
     thresholds: list[float],
     method: str,
-    changes: xr.DataArray | None,
 ) -> None:
     """A projection's range in each scenario, what limits it, and its statements."""
     from xclimprob.cube.space.places import place_of
@@ -95,10 +94,8 @@ def print_ranges(
     overall, units = area_average(quantiles).compute(), forecast.attrs["quantity_units"]
     where = ", averaged over all places" if place_of(quantiles).dims else ""
     rows = {"Method": f"{method}; median (5-95 %) of {forecast.attrs['quantity']}{where}"}
-    predicted, digits = None, decimals_for(overall)
+    digits = decimals_for(overall)
     fewest = counts["families"].where(counts["runs"] > 0).min()
-    if changes is not None and counts["families"].min() > 1:
-        predicted = area_average(changes.prob.summary()["family_prediction_interval"]).compute()
     for at in range(counts.sizes.get("scenario", 1)):
         case, held = (x.isel(scenario=at, missing_dims="ignore") for x in (overall, counts))
         name = scenario_name(held["scenario"].item()) if "scenario" in held.coords else "Runs"
@@ -106,9 +103,6 @@ def print_ranges(
             f"{middle:.{digits}f} ({low:.{digits}f} to {high:.{digits}f}) {units}"
             for low, middle, high in np.reshape(case.transpose(..., "quantile").data, (-1, 3))
         )
-        if predicted is not None and predicted.size == 2 * counts["models"].size:
-            low, high = predicted.isel(scenario=at, missing_dims="ignore").values.ravel()
-            ranges += f"; 90 % prediction interval {low:.{digits}f} to {high:.{digits}f}"
         size = ", ".join(f"{key}: {int(held[key])}" for key in ("models", "families", "runs"))
         rows[name] = f"{ranges} ({size})" if held["runs"] else "no run covers these years"
     if counts.get("shared_models", 0) and (counts["models"] > counts["shared_models"]).any():
@@ -116,7 +110,12 @@ def print_ranges(
             f"only {int(counts['shared_models'])} models have every scenario; "
             "add --shared to compare scenarios"
         )
-    if fewest < _FEW_FAMILIES:
+    if "runs" in forecast:
+        if fewest < 2:
+            rows["Too narrow"] = "one family cannot show how far another would be from it"
+        else:
+            rows["Note"] = "these ranges are for a run of a new family of models"
+    elif fewest < _FEW_FAMILIES:
         rows["Too narrow"] = f"a range from under {_FEW_FAMILIES} families understates the spread"
     elif "sample" in forecast and forecast.attrs.get("averaging") != "single year":
         rows["Note"] = "5-95 % of an ensemble holds the outcome less than 90 % of the time"

@@ -64,7 +64,8 @@ def limits_of(obj: Labelled, quantity: Quantity | None = None) -> Possible | Non
 
 def trusting_units(array: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
     """An array that relies on the forecast's units, and so fails if those cannot be true."""
-    names = ("training_observed", "sample", "mu", "value")[: 1 if "power" in forecast else None]
+    names = ["training_observed", "runs", "sample", "mu", "value"]
+    names = names[: 2 if "power" in forecast else None]
     name, limits = next((n for n in names if n in forecast), None), limits_of(forecast)
     if name is None or limits is None:
         return array

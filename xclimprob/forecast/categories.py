@@ -131,7 +131,8 @@ def _choice(forecast: xr.Dataset, climatology: str | xr.DataArray | None) -> str
     if _STORED[0] in forecast:
         choice = climatology or "fitted"
     else:
-        choice = climatology or ("hindcast" if "sample" in forecast and not trained else "sample")
+        of_models = "sample" in forecast or "runs" in forecast
+        choice = climatology or ("hindcast" if of_models and not trained else "sample")
     if choice not in _CLIMATOLOGIES:
         raise InputError(f"climatology must be one of {list(_CLIMATOLOGIES)} or observations")
     if not (trained or choice == "hindcast" or (choice == "fitted" and _STORED[0] in forecast)):

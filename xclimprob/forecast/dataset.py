@@ -22,6 +22,8 @@ _LONG_NAMES = {
     "sample": "ensemble of the predictive distribution",
     "value": "quantile of the predictive distribution",
     "weight": "weight",
+    "runs": "model runs that the distribution was fitted to",
+    "run_weight": "weight of each run",
     "power": "exponent of the scale on which the distribution is given",
     "lower_bound": "lowest possible value",
     "upper_bound": "highest possible value",
@@ -31,8 +33,8 @@ _LONG_NAMES = {
     "climatology_sigma": "scale of the climatological distribution",
     "climatology_dof": "degrees of freedom of the climatological distribution",
 }
-_UNITLESS = {"dof", "weight", "power", "climatology_dof"}
-_NEVER_TRANSFORMED = {"lower_bound", "upper_bound", "observed", "training_observed"}
+_UNITLESS = {"dof", "weight", "run_weight", "power", "climatology_dof"}
+_NEVER_TRANSFORMED = {"lower_bound", "upper_bound", "observed", "training_observed", "runs"}
 _DEFINING = ({"mu", "sigma"}, {"sample"}, {"value"})
 
 

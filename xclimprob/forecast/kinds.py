@@ -25,6 +25,14 @@ def as_forecast(
                 f"This forecast has format {obj.attrs['xclimprob_format']}, and this release "
                 f"reads up to {FORMAT}; upgrade xclimprob"
             )
+        if "runs" in obj and (
+            obj.sizes.get("member", 0) < obj.attrs.get("run_count", 0)
+            or "member" in main_variable(obj).dims
+        ):
+            raise InputError(
+                "This forecast was fitted to all of its runs, and some have been taken out since. "
+                'Select models before mme_combine("family"), or pass calibrate=False to it'
+            )
         return unsealed(obj, with_record)
     if variable is None and isinstance(obj, xr.Dataset) and CHECKSUM in obj:
         raise InputError(EDITED)

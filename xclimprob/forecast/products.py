@@ -10,6 +10,7 @@ from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.kinds import as_forecast, distribution_of
 from xclimprob.forecast.labels import Threshold, along, as_threshold, labelled
+from xclimprob.forecast.new_family import has_runs, passed_so_far
 from xclimprob.kernels.compiler.jit import Array
 
 _LONGEST_NAME = 64
@@ -107,21 +108,22 @@ def _fractions(values: Threshold, dim: str) -> xr.DataArray:
 
 
 def _exceeded_so_far(forecast: xr.Dataset, x: xr.DataArray, over: str) -> xr.DataArray:
-    if "sample" not in forecast or "false" in (
-        forecast.attrs.get("joint_paths"),
-        forecast["sample"].attrs.get("joint_paths"),
-    ):
+    members = forecast.get("runs" if has_runs(forecast) else "sample")
+    if members is None or "false" in (x.attrs.get("joint_paths") for x in (forecast, members)):
         raise InputError(
             f"exceedance(over={over!r}) needs joint paths, and this gives each {over} on its own; "
             "use an ensemble of model runs, or forecast with paths=1000"
         )
-    members = forecast["sample"]
     if over not in members.dims:
         raise InputError(f"There is no dimension {over!r} to accumulate over, only {members.dims}")
     if over in members.indexes and not members.indexes[over].is_monotonic_increasing:
         raise InputError(
             f"{over!r} must increase for 'so far' to make sense; use .sortby({over!r})"
         )
+    order = [dim for dim in members.dims if dim != "member"]
+    if has_runs(forecast):
+        each = distribution_of(forecast).exceedance(x)
+        return passed_so_far(forecast, x, each, over).transpose(..., *order)
     if "weight" in forecast and over in forecast["weight"].dims:
         if forecast.attrs.get("method") != "family":
             raise InputError(
@@ -142,7 +144,7 @@ def _exceeded_so_far(forecast: xr.Dataset, x: xr.DataArray, over: str) -> xr.Dat
     weight = forecast.get("weight", xr.DataArray(1.0)).broadcast_like(members["member"])
     out = Out(dtype, {over: members.sizes[over]})
     (result,) = apply_kernel(_first_passage, [*inputs, In(weight, ("member",), dtype)], [out])
-    return result.transpose(..., *(dim for dim in members.dims if dim != "member"))
+    return result.transpose(..., *order)
 
 
 def _first_passage(paths: Array, x: Array, weight: Array, out: Array) -> None:

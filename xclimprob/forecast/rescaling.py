@@ -20,7 +20,7 @@ from xclimprob.forecast.labels import as_threshold
 Amount = float | xr.DataArray
 _LOCATIONS = ("mu", "sample", "value", "climatology_mu")
 _SPREADS = ("sigma", "climatology_sigma")
-_UNTRANSFORMED = ("lower_bound", "upper_bound", "observed")
+_UNTRANSFORMED = ("lower_bound", "upper_bound", "observed", "runs")
 _RECORD = "training_observed"
 # What the methods add in the quantity's units, or read together with such a variable.
 _STALE = (

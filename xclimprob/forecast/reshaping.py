@@ -9,6 +9,8 @@ from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.errors import InputError
 from xclimprob.forecast.checksum import sealed, unsealed
+from xclimprob.forecast.kinds import as_forecast
+from xclimprob.forecast.new_family import for_new_family, has_runs, weighted_runs
 from xclimprob.forecast.paths import described, reshape_paths
 
 
@@ -21,6 +23,8 @@ def reshape(
     """A cube for a cube. An ensemble forecast stays one, since each member is a whole path."""
     if isinstance(obj, xr.DataArray) or variable is not None or not _is_forecast(obj):
         return owning(operation(as_cube(obj, variable=variable)), obj)
+    if has_runs(obj):
+        return for_new_family(_reshaped_ensemble(weighted_runs(as_forecast(obj)), operation, name))
     if "sample" not in obj or "power" in obj:
         raise InputError(
             f"A fitted forecast says nothing of how its times and places vary together, so {name} "
@@ -45,6 +49,8 @@ def _reshaped_ensemble(
         if set(changed) - {"member"}:
             raise InputError(f"The weights vary along {changed}; apply {name} before weighting")
         result["weight"] = weight.variable
+    labels = {name: c.variable for name, c in obj.coords.items() if c.dims == ("member",)}
+    result = result.assign_coords(labels if "model_name" in labels else {})
     return result.assign_attrs(quantity_of(sample).subject_attrs())
 
 

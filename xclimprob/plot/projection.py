@@ -66,7 +66,7 @@ def plot_plume(
     baseline: tuple[int, int] | None = None,
     ax: Any = None,
 ) -> Any:
-    """Median and 5-95 % range of the annual area means, for the models that all scenarios share."""
+    """A new family's annual area mean, judging by the models that all scenarios share."""
     runs = _by_scenario(area_average(annual_means(as_runs(obj)))).compute()
     years = steps_of(runs).years
     if baseline is None and years.min() <= BASELINE[0] and years.max() >= BASELINE[1]:
@@ -76,7 +76,8 @@ def plot_plume(
     shared = held.all("scenario")
     runs = runs.where(shared) if shared.any() else runs
     levels = xr.DataArray([0.05, 0.5, 0.95], dims="level")
-    bands = distribution_of(combine_families(runs)).quantile(levels)
+    signed = runs.assign_attrs(quantity_difference="anomaly") if baseline else runs
+    bands = distribution_of(combine_families(signed)).quantile(levels)
     label = labels.value_label(runs)
     drawn = style.panels(bands.to_dataset(name="band"), ["scenario", "time", "level"], ax, (8, 4.4))
     for one, part, _ in drawn:
@@ -89,7 +90,7 @@ def plot_plume(
         one.margins(x=0)
         style.tidy(one, ylabel=f"{label}, less {baseline[0]}–{baseline[1]}" if baseline else label)
     counted = f"{int(shared.sum())} shared models" if shared.any() else "each scenario's models"
-    return style.finish(drawn, f"Median and 5–95 % of {counted}, weighted by family", ax is None)
+    return style.finish(drawn, f"Median and 5–95 % for a new family, from {counted}", ax is None)
 
 
 def _by_scenario(runs: xr.DataArray) -> xr.DataArray:

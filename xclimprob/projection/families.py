@@ -1,4 +1,4 @@
-"""Weights by family, then model, then member, and the ensemble that they give."""
+"""Weights by family, then model, then member, and the forecast that they give."""
 
 from typing import Any
 
@@ -6,11 +6,14 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.experiments import is_free_running
+from xclimprob.cube.ownership import owning
 from xclimprob.cube.roles import as_cube
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
+from xclimprob.forecast.checksum import sealed
 from xclimprob.forecast.dataset import is_forecast, new_forecast
-from xclimprob.forecast.kinds import main_variable
+from xclimprob.forecast.kinds import as_forecast, main_variable
+from xclimprob.forecast.new_family import SPANNING, for_new_family, has_runs, weighted_runs
 from xclimprob.forecast.scale import frozen
 from xclimprob.kernels.projection.families import nested_weights
 from xclimprob.projection.groups import Families, Groups, family_frame, groups_of
@@ -58,13 +61,21 @@ def combine_families(
     *,
     weights: Any = None,
     families: Families = None,
+    calibrate: bool = True,
     variable: str | None = None,
 ) -> xr.Dataset:
-    """All runs as one weighted ensemble. ``weights`` multiply those by family.
+    """The forecast for a new family, or without ``calibrate`` all runs as one weighted ensemble.
 
-    The results of `family_weights` and ``climwip_weights`` allow for kinship already, and are used
-    as they are.
+    ``weights`` multiply those by family. The results of `family_weights` and ``climwip_weights``
+    allow for kinship already, and are used as they are.
     """
+    if is_forecast(obj) and "model_name" in obj.coords and "model" not in obj.dims:
+        if weights is not None or families is not None:
+            raise InputError("These runs are combined already. Give weights and families earlier.")
+        obj = as_forecast(obj)
+        obj = weighted_runs(obj) if has_runs(obj) else obj
+        if "sample" in obj and "weight" in obj and "power" not in obj:
+            return for_new_family(obj) if calibrate else sealed(owning(obj, obj))
     if is_forecast(obj) and "sample" not in obj:
         raise InputError(
             '"family" combines raw runs. For a forecast from each model, use '
@@ -76,11 +87,12 @@ def combine_families(
     )
     if weights is not None and not complete:
         weights = run_weights(runs, groups_of(runs, families))[0] * _as_weights(weights, runs)
-    return weighted_ensemble(flattened(runs, runs), runs, weights, families)
+    ensemble = weighted_ensemble(flattened(runs, runs), runs, weights, families, not calibrate)
+    return for_new_family(ensemble) if calibrate else ensemble
 
 
 def weighted_ensemble(
-    sample: xr.DataArray, runs: xr.DataArray, weights: Any, families: Families
+    sample: xr.DataArray, runs: xr.DataArray, weights: Any, families: Families, seal: bool = True
 ) -> xr.Dataset:
     """A forecast of the flattened ``sample``, with the weights that ``runs`` earn."""
     groups = groups_of(runs, families)
@@ -94,6 +106,7 @@ def weighted_ensemble(
         },
         like=runs,
         method="family",
+        seal=seal,
     ).assign_coords(
         member=np.arange(len(model)),
         model_name=("member", np.asarray(runs["model"].values, str)[model]),
@@ -101,7 +114,7 @@ def weighted_ensemble(
     )
     weighting = "weighted by family" if weights is None else "with the given weights"
     return forecast.assign_attrs(
-        conditional_on=f"the models ({weighting}) spanning the real response",
+        conditional_on=f"the models ({weighting}) {SPANNING}",
         unknown_models=_names(runs, ~groups.known),
         **({"free_running": "true"} if is_free_running(runs) else {}),
     )

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.experiments import is_free_running
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.time.periods import season_label
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import as_forecast, distribution_of
+from xclimprob.forecast.new_family import has_runs, weighted_runs
 from xclimprob.projection.families import combine_families
 from xclimprob.projection.groups import Families
 from xclimprob.projection.runs import bare_as_models, labelled
@@ -44,12 +46,12 @@ def scenario_name(label: object) -> str:
 
 
 def one_forecast(obj: Any, families: Families, variable: str | None) -> xr.Dataset:
-    """A forecast as it is; raw runs of several models as an ensemble weighted by family."""
+    """A forecast as it is; several models weighted by family, and calibrated if they are CMIP's."""
     if is_forecast(obj):
         return as_forecast(obj)
     cube = bare_as_models(as_cube(obj, variable=variable))
     if "model" in cube.dims or families is not None:
-        return combine_families(cube, families=families)
+        return combine_families(cube, families=families, calibrate=is_free_running(cube))
     return as_forecast(cube)
 
 
@@ -78,20 +80,32 @@ def statement(
 
 def _ensemble_size(forecast: xr.Dataset) -> xr.DataArray:
     """How many independent values a counted probability rests on: families, or else members."""
+    if has_runs(forecast):
+        # The fit allows for their number, unless it had no spread between families to go by.
+        size = effective_families(weighted_runs(forecast))
+        return size.where((size < 1 + 1e-6) | (forecast["sigma"] == 0), np.inf)
     if "sample" not in forecast:
         return xr.DataArray(np.inf)
-    weight = forecast["sample"].notnull() * forecast.get("weight", 1.0)
     seasonal = "time" in forecast.coords and "free_running" not in forecast.attrs
     if seasonal or "family" not in forecast.coords or forecast["family"].dims != ("member",):
-        return _kish(weight, "member")
-    names = forecast["family"].values
-    belongs = xr.DataArray(names[:, None] == np.unique(names), dims=("member", "family_name"))
-    size = _kish(xr.dot(weight.fillna(0), belongs, dim="member"), "family_name")
+        return _kish(_weight(forecast), "member")
+    size = effective_families(forecast)
     if forecast.attrs.get("averaging") != "single year":
         return size
     # The observed years are the independent draws, even with one model.
     models = forecast["model_name"].values
     return size.clip(min=(models == models[0]).sum())
+
+
+def effective_families(ensemble: xr.Dataset) -> xr.DataArray:
+    """How many equally weighted families an ensemble is worth in each cell."""
+    names = xr.DataArray(np.unique(ensemble["family"].values.astype(str)), dims="family_name")
+    belongs = ensemble["family"].reset_coords(drop=True).compute() == names
+    return _kish(xr.dot(_weight(ensemble).fillna(0), belongs, dim="member"), "family_name")
+
+
+def _weight(ensemble: xr.Dataset) -> xr.DataArray:
+    return ensemble["sample"].notnull() * ensemble.get("weight", 1.0)
 
 
 def _kish(weight: xr.DataArray, dim: str) -> xr.DataArray:
@@ -112,7 +126,7 @@ def _sentence(case: xr.Dataset, dims: list[Any], forecast: xr.Dataset, below: bo
     opening = (f"{where}: " if where else "") + (f"Under {scenario}, " if scenario else "")
     if np.isnan(case["chance"].item()):
         return f"{opening}{'t' if scenario else 'T'}here are no data on whether {event}."
-    term, figure = _term_and_figure(case["chance"].item(), case["size"].item())
+    term, figure = _term_and_figure(case["chance"].item(), case["size"].item(), forecast)
     conditions = [f"{scenario} emissions"] if scenario else []
     conditions.append(forecast.attrs.get("conditional_on") or _method_condition(forecast))
     return (
@@ -126,7 +140,7 @@ def _label(coordinate: xr.DataArray) -> str:
     return f"{coordinate.name} {f'{value:.5g}' if coordinate.dtype.kind == 'f' else value}"
 
 
-def _term_and_figure(counted: float, size: float) -> tuple[str, str]:
+def _term_and_figure(counted: float, size: float, forecast: xr.Dataset) -> tuple[str, str]:
     """The outcome is one more draw, and may fall beyond an ensemble however unanimous that is."""
     chance = counted + (0.5 - counted) / (size + 1)
     if not 0.001 <= chance <= 0.999:
@@ -135,7 +149,8 @@ def _term_and_figure(counted: float, size: float) -> tuple[str, str]:
     digits = 0 if likelihood(whole) == likelihood(chance) and 0 < whole < 1 else 1
     figure = f"{100 * chance:.{digits}f} %"
     if round(counted, 2) != whole:
-        figure = f"{100 * counted:.0f} % of the ensemble; {figure} allowing for its size"
+        source = "from the ensemble's own spread" if has_runs(forecast) else "of the ensemble"
+        figure = f"{100 * counted:.0f} % {source}; {figure} allowing for its size"
     return likelihood(chance), figure
 
 

@@ -9,6 +9,7 @@ import xarray as xr
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.kinds import distribution_of
+from xclimprob.forecast.new_family import for_new_family, has_runs
 from xclimprob.projection.constraint import observable_of, regress_on
 from xclimprob.projection.families import combine_families, family_weights, weighted_ensemble
 from xclimprob.projection.groups import Families, groups_of
@@ -46,7 +47,8 @@ def perfect_model_test(
         known = None if past is None else past.isel(model=others)
         observed = None if past is None else _first_run(past, future, truths)
         forecast = _forecast(method, train, known, observed)
-        reference = _forecast("equal", train, None, None)
+        # Weightings meet equal weights on the same terms, and other forecasts the plain ensemble.
+        reference = _equal(train, calibrate=has_runs(forecast))
         parts.append(_scores(forecast, reference, truth, tail).assign_coords(truth=truths))
     scores = xr.concat(parts, "truth", coords="minimal", compat="override").sortby("truth")
     scores = scores.assign_coords(truth=future["model"].values, family=("truth", groups.names))
@@ -86,14 +88,19 @@ def _forecast(method: Method, train: xr.DataArray, past: Any, observed: Any) -> 
     if method == "family":
         return combine_families(train)
     if method == "equal":
-        return combine_families(train.assign_coords(family=("model", train["model"].values)))
+        return _equal(train, calibrate=True)
     if method == "institute":
         return combine_families(train, weights=family_weights(train, by="institute"))
     observed = None if observed is None else observed.isel(truth=0)
     result = (method if callable(method) else _climwip)(train, past, observed)
     if is_forecast(result):
         return result
-    return weighted_ensemble(flattened(train, train), train, result, None)
+    return for_new_family(weighted_ensemble(flattened(train, train), train, result, None, False))
+
+
+def _equal(train: xr.DataArray, calibrate: bool) -> xr.Dataset:
+    equal = xr.DataArray(np.ones(train.sizes["model"]), dims="model", attrs={"by": "model"})
+    return combine_families(train, weights=equal, calibrate=calibrate)
 
 
 def _climwip(train: xr.DataArray, past: Any, observed: Any) -> xr.DataArray:

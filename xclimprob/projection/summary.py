@@ -8,6 +8,8 @@ import xarray as xr
 from scipy import special
 
 from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.forecast.new_family import predict
+from xclimprob.projection.families import weights_in_tile
 from xclimprob.projection.groups import Families, groups_of
 from xclimprob.projection.intervals import BOUNDS, jeffreys, tail_of
 from xclimprob.projection.runs import RUN, as_runs, described, labelled
@@ -112,18 +114,12 @@ def _fits(runs: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, _Fit, _Fit]:
     variance = squares / (models - 1)
     naive = _Fit(models, mean, np.sqrt(variance / models), np.sqrt(variance + internal), models - 1)
 
-    each = [_moments(means[codes == code]) for code in range(codes.max() + 1)]
-    sizes, centres, inner = map(np.array, zip(*each, strict=True))
-    count, mean, squares = _moments(centres)
-    between = squares / (count - 1)
-    # Averaging hid this part of the variance within families, which one more model has in full.
-    spare = np.maximum(models - count, 1)
-    hidden = inner.sum(0) / spare * (1 - _moments(1 / sizes)[1])
-    spread = between * (1 + 1 / count)
-    dof = (spread + hidden) ** 2 / (spread**2 / (count - 1) + hidden**2 / spare)
-    dof = np.where(spread + hidden > 0, dof, count - 1)
-    sd = np.sqrt(between + hidden + internal)
-    return means, naive, _Fit(count, mean, np.sqrt(between / count), sd, dof)
+    flat = (-1, runs.shape[2])
+    model = np.repeat(np.arange(len(runs)), runs.shape[1])
+    new = predict(runs.reshape(flat), weights_in_tile(runs, codes).reshape(flat), model, codes)
+    count = sum((members[codes == code] > 0).any(0) for code in range(codes.max() + 1))
+    error, sd = np.sqrt([new.error_variance, new.variance - new.error_variance])
+    return means, naive, _Fit(np.asarray(count), new.mean, error, sd, new.dof)
 
 
 def _summarise(runs: np.ndarray, *rest: Any) -> None:

@@ -12,6 +12,7 @@ from xclimprob.cube.space.places import place_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.forecast.kinds import distribution_of
+from xclimprob.forecast.new_family import has_runs, weighted_runs
 from xclimprob.plot import field_map as fields
 from xclimprob.plot import labels
 from xclimprob.plot import projection as pictures
@@ -21,7 +22,7 @@ from xclimprob.plot.report.page import Page, require_html
 from xclimprob.projection.change import change
 from xclimprob.projection.constraint import constrain, trends_of
 from xclimprob.projection.families import combine_families, family_weights
-from xclimprob.projection.language import scenario_name, statement
+from xclimprob.projection.language import effective_families, scenario_name, statement
 from xclimprob.projection.perfect_model import perfect_model_test
 from xclimprob.projection.periods import annual_means
 from xclimprob.projection.runs import CASES, area_average, as_runs
@@ -38,6 +39,11 @@ _TOO_NARROW = (
     "These ranges cannot reach beyond the models, so the wider one has less than a 90 % chance of "
     "holding the outcome. For that, use the prediction interval, or an observational constraint."
 )
+_NEW_FAMILY = (
+    "The real climate is taken to be like a run of a new family of models, so the ranges allow for "
+    "how few families there are, and may reach beyond the models. "
+)
+_ONE_FAMILY = "Where only one family has data, the ranges show the spread within it: too narrow."
 _MEANINGS = {
     "Confidence interval": "How well the average of the models is known. It shrinks as models are "
     "added, and says little about what the real climate will do.",
@@ -115,7 +121,8 @@ def write_report(
 def _add_outlook(page: Page, forecast: xr.Dataset, threshold: Any) -> None:
     page.section("Outlook")
     condition = forecast.attrs.get("conditional_on", "the models")
-    page.paragraph(f"These figures are conditional on the scenario and on {condition}.")
+    meaning = _NEW_FAMILY if has_runs(forecast) else ""
+    page.paragraph(f"{meaning}These figures are conditional on the scenario and on {condition}.")
     levels = xr.DataArray([0.5, 0.17, 0.83, 0.05, 0.95], dims="level")
     quantiles = distribution_of(forecast).quantile(levels).compute()
     if quantiles.isnull().all():
@@ -136,6 +143,8 @@ def _add_outlook(page: Page, forecast: xr.Dataset, threshold: Any) -> None:
     )
     if counted and forecast.attrs.get("averaging") != "single year":
         page.note(_TOO_NARROW)
+    if has_runs(forecast) and (effective_families(weighted_runs(forecast)) < 1 + 1e-6).any():
+        page.note(_ONE_FAMILY)
     if mapped:
         median = quantiles[0].assign_attrs(long_name="median", units=describe(forecast)[1])
         _add_maps(page, median, fields.plot_field, f"Median {describe(forecast)[0]}.")
