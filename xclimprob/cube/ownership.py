@@ -5,6 +5,8 @@ from typing import TypeVar
 import numpy as np
 import xarray as xr
 
+from xclimprob.engine.deferred import origin_of
+
 Labelled = TypeVar("Labelled", xr.Dataset, xr.DataArray)
 
 
@@ -12,7 +14,8 @@ def owning(result: Labelled, *sources: xr.Dataset | xr.DataArray) -> Labelled:
     """The result, with a copy of each array that it would share with a source."""
     ours = {name: _buffer(v.values) for name, v in _editable(result).items()}
     # Of a source that is still in its file, this reads one value.
-    corners = (v[(slice(1),) * v.ndim + (...,)] for s in sources for v in _editable(s).values())
+    held = (v for source in sources for v in _editable(source).values() if not origin_of(v))
+    corners = (variable[(slice(1),) * variable.ndim + (...,)] for variable in held)
     theirs = [_buffer(corner.values) for corner in corners]
     if shared := [name for name, buffer in ours.items() if any(buffer is b for b in theirs)]:
         result = result.copy(deep=False)

@@ -25,6 +25,8 @@ LARGE_CHUNK = 64 * MB
 # All that one task holds, with its results. A worker of 1 GB has room for two.
 TASK = 256 * MB
 
+# A smaller result in memory is computed at once, even if it may never be read.
+DEFERRED = MB
 # Data up to this size may simply be loaded, or kept in memory until a later step needs them.
 HELD = 256 * MB
 # The most that is loaded for a report, or read as text.

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.engine.deferred import unread_together
 from xclimprob.errors import InputError
 from xclimprob.kernels.compiler.jit import Array
 
@@ -23,7 +24,7 @@ EDITED = (
     "to a product such as .prob.mean(). If you set its variables on purpose, call "
     f".drop_vars({CHECKSUM!r})"
 )
-_ATTRS = {"long_name": "checksum, by which products notice arithmetic on the forecast"}
+CHECKSUM_ATTRS = {"long_name": "checksum, by which products notice arithmetic on the forecast"}
 _ODD = np.uint32(0x9E3779B1)
 # Large numbers of both signs, and never whole, so that clip, abs and round change them.
 _OFFSET = np.float32(57343.5)
@@ -37,7 +38,7 @@ def sealed(forecast: xr.Dataset) -> xr.Dataset:
 def checksum_of(forecast: xr.Dataset) -> xr.Variable:
     """A fresh checksum of each cell; NaN where there is no forecast."""
     found = _apply(_checksum, _guarded(forecast), np.float32)
-    found.attrs = dict(_ATTRS)
+    found.attrs = dict(CHECKSUM_ATTRS)
     return found
 
 
@@ -53,6 +54,8 @@ def unsealed(forecast: xr.Dataset, with_record: bool = True) -> xr.Dataset:
     plain = forecast.drop_vars(CHECKSUM)
     name = next((n for n in ("mu", "value", "weight") if n in forecast), "training_observed")
     if not guarded or (name == "training_observed" and not with_record):
+        return plain
+    if unread_together(forecast, "mu", "sigma", CHECKSUM):
         return plain
     if stated.chunks and getattr(checksum_of(forecast).data, "name", "") == stated.data.name:
         return plain  # The same tasks would only give the same numbers.

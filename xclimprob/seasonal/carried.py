@@ -14,6 +14,7 @@ import xarray as xr
 from xclimprob.cube.space.places import place_of
 from xclimprob.engine.aligned import extended
 from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.engine.deferred import unread_together, without_deferred
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import STUDENT, new_forecast
 from xclimprob.forecast.kinds import main_variable
@@ -51,8 +52,13 @@ _OTHER_WAYS = 'or use mme_combine("tpf"), which takes the forecasts as they are.
 
 
 def per_model_forecast(
-    fitted: Variables, training: xr.Dataset, settings: Settings, like: xr.DataArray
+    fitted: Variables,
+    training: xr.Dataset,
+    settings: Settings,
+    like: xr.DataArray,
+    checksums: xr.DataArray | None = None,
 ) -> xr.Dataset:
+    """Each model's forecast with its training data. Given ``checksums``, no values are read."""
     # Joining forecasts keeps only the first one's attributes, but each model's number.
     fitted["settings_id"] = xr.DataArray(
         np.full(training.sizes["model"], settings.number, np.int32),
@@ -60,11 +66,16 @@ def per_model_forecast(
         attrs={"long_name": "checksum of the fit's settings"},
     )
     whole = new_forecast(
-        fitted, like=like, method=settings.method, validation=settings.validation, beside=training
+        fitted,
+        like=like,
+        method=settings.method,
+        validation=settings.validation,
+        beside=training,
+        seal=checksums is None,
     )
     if "predictor_members" in whole:
         whole.variables["predictor_members"].attrs = {"long_name": "number of members"}
-    return _packed(whole.assign_attrs(settings.attrs))
+    return _packed(whole.assign_attrs(settings.attrs), checksums)
 
 
 def carries_fit(forecast: xr.Dataset) -> bool:
@@ -98,6 +109,8 @@ def training_of(forecast: xr.Dataset) -> tuple[xr.Dataset, Settings]:
             "This forecast has lost the attributes that state how it was fitted. Keep the "
             f"attributes that regress_downscale gave it, {_OTHER_WAYS}"
         ) from None
+    if unread := unread_together(forecast, *STUDENT, "fit_checksum") and _in_step(forecast):
+        forecast = without_deferred(forecast)
     forecast = _along_time(with_model_dimension(migrated(forecast)))
     carried = _unpacked(forecast)
     own = forecast.drop_vars([name for name in forecast.coords if _is_carried(name)])
@@ -118,7 +131,9 @@ def training_of(forecast: xr.Dataset) -> tuple[xr.Dataset, Settings]:
             record = carried[carried_as].rename({_TIME: "training_time"})
             now[name] = record.isel(training_time=slice(None) if paired.all() else paired)
     own = own.drop_vars("training_time", errors="ignore")
-    gap = _masked(own, at_targets("hindcast_checksum"), settings)
+    if unread:
+        _require_same_settings(own["settings_id"].values, settings.number)
+    gap = None if unread else _masked(own, at_targets("hindcast_checksum"), settings)
     training = extended(own, {**carried.data_vars, **now})
     training = training.assign_coords(
         {n: c for n, c in carried.coords.items() if n not in training.coords}
@@ -179,7 +194,7 @@ def _along_time(forecast: xr.Dataset) -> xr.Dataset:
     return forecast.drop_vars("time").assign(forecast[timed].expand_dims("time").data_vars)
 
 
-def _packed(whole: xr.Dataset) -> xr.Dataset:
+def _packed(whole: xr.Dataset, given: xr.DataArray | None = None) -> xr.Dataset:
     """Move all that only a refit needs to the coordinates."""
     times = whole[_TIME].values
 
@@ -197,7 +212,9 @@ def _packed(whole: xr.Dataset) -> xr.Dataset:
                 whole.variables[name], {"training_time": whole["training_time"].values}
             )
             more[carried_as] = at_hindcasts(record, "training_time").copy()
-    more["hindcast_checksum"] = at_hindcasts(_checksums(whole))
+    more["hindcast_checksum"] = at_hindcasts(
+        checksums_of(whole) if given is None else given.assign_coords(time=whole["time"].variable)
+    )
     variables = {n: v for n, v in whole.variables.items() if n not in _AT_TARGETS}
     variables |= {name: array.variable for name, array in more.items()}
     hidden = [n for n in variables if re.fullmatch(f"{_OF_MODEL}|{_OF_ALL}", str(n))]
@@ -219,6 +236,15 @@ def _packed(whole: xr.Dataset) -> xr.Dataset:
         xr.Coordinates({name: shown[name] for name in whole.coords if name in shown} | carried),
         whole.attrs,
     )
+
+
+def _in_step(forecast: xr.Dataset) -> bool:
+    """Whether the times are labelled as they were fitted."""
+    if not {"time", "observed", "fit_observed"} <= forecast.variables.keys():
+        return False
+    fitted = forecast["fit_observed"].reset_coords(drop=True).rename(fit_time="time")
+    fitted = at_times(fitted, "time", np.atleast_1d(forecast["time"].values))
+    return fitted.variable.broadcast_equals(forecast.variables["observed"])
 
 
 def _unpacked(forecast: xr.Dataset) -> xr.Dataset:
@@ -265,7 +291,7 @@ def _unpacked(forecast: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _checksums(forecast: xr.Dataset) -> xr.DataArray:
+def checksums_of(forecast: xr.Dataset) -> xr.DataArray:
     names = [name for name in (*STUDENT, "value", "evidence", "power") if name in forecast]
     inputs = [
         In(forecast[n], [d for d in forecast[n].dims if d == "quantile"], np.float32) for n in names
@@ -275,7 +301,7 @@ def _checksums(forecast: xr.Dataset) -> xr.DataArray:
 
 def _masked(forecast: xr.Dataset, fitted: xr.DataArray, settings: Settings) -> xr.DataArray | None:
     """NaN where the forecast was masked, and otherwise 0. None if it is as the fit left it."""
-    found, ids = _checksums(forecast), forecast["settings_id"]
+    found, ids = checksums_of(forecast), forecast["settings_id"]
     if ids.chunks is None:
         _require_same_settings(ids.values, settings.number)
         if found.chunks and fitted.chunks:

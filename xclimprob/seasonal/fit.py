@@ -21,6 +21,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.seasonal.carried import per_model_forecast
 from xclimprob.seasonal.flags import checked_flags
+from xclimprob.seasonal.methods import linear
 from xclimprob.seasonal.methods.borrowing import checked_neighbourhood
 from xclimprob.seasonal.methods.borrowing_summary import summarise
 from xclimprob.seasonal.methods.patterns import as_field, spelled_modes
@@ -37,6 +38,7 @@ from xclimprob.seasonal.training import (
     renamed_time,
     rooted,
 )
+from xclimprob.seasonal.waiting import is_worth_waiting, waiting_forecast
 
 Cube = xr.Dataset | xr.DataArray
 
@@ -123,10 +125,12 @@ class Fit:
         training = self.training()
         if times is not None:
             training = training.sel(time=times)
-        fitted = self._method.fit(training, self.settings)
-        fitted["flag"] = checked_flags(fitted, training)
         if season := self.means[0].attrs.get("model_season"):
             training.attrs["model_season"] = season
+        if times is None and self._method.fit is linear.fit and is_worth_waiting(training):
+            return waiting_forecast(training, self.settings, like=self.record)
+        fitted = self._method.fit(training, self.settings)
+        fitted["flag"] = checked_flags(fitted, training)
         return per_model_forecast(fitted, training, self.settings, like=self.record)
 
     @property

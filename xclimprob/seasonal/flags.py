@@ -6,13 +6,14 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.engine.apply import In, Out, apply_kernel
+from xclimprob.engine.deferred import blank, unread_together, with_deferred
 from xclimprob.errors import DataWarning
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE
 from xclimprob.seasonal.training import Variables
 
-_ATTRIBUTES = {
+FLAG_ATTRS = {
     "long_name": "reasons to treat the forecast with care",
     "flag_masks": np.array([NO_VARIANCE, OUTSIDE_RANGE], np.int8),
     "flag_meanings": "constant_series_so_climatology predictor_outside_hindcast_range",
@@ -32,14 +33,24 @@ def checked_flags(fitted: Variables, training: xr.Dataset) -> xr.DataArray:
     real_time = ~np.isin(training["time"].values, training["training_time"].values)
     if real_time.any():
         flag = _with_outlier_warning(flag, values, real_time)
-    return flag.assign_attrs(_ATTRIBUTES)
+    return flag.assign_attrs(FLAG_ATTRS)
 
 
-def merged_flags(flag: xr.DataArray) -> xr.DataArray:
-    """What any model flags."""
-    bits = flag if flag.dtype.kind == "i" else flag.fillna(0)
-    (merged,) = apply_kernel(_any_model, [In(bits, ["model"], np.int8)], [Out(np.int8)])
-    return merged.assign_attrs(_ATTRIBUTES)
+def with_merged_flags(combined: xr.Dataset, each: xr.Dataset, used: xr.DataArray) -> xr.Dataset:
+    """Add what any of the ``used`` models flags. If their flags are still to come, so is that."""
+    waiting = unread_together(each, "flag") and used.dims == ("model",)
+    flag = each["flag"][...]  # A selection is not changed by later edits.
+
+    def merged() -> xr.Variable:
+        bits = flag if flag.dtype.kind == "i" else flag.fillna(0)
+        bits = bits if used.chunks is None and used.all() else bits.where(used, 0)
+        return apply_kernel(_any_model, [In(bits, ["model"], np.int8)], [Out(np.int8)])[0].variable
+
+    sizes = {dim: size for dim, size in flag.sizes.items() if dim != "model"}
+    values = blank(sizes, np.int8) if waiting else merged()
+    values.attrs = dict(FLAG_ATTRS)
+    combined = combined.assign(flag=values)
+    return with_deferred(combined, {"flag": merged}) if waiting else combined
 
 
 def _with_outlier_warning(

@@ -26,7 +26,7 @@ from xclimprob.seasonal.carried import (
 )
 from xclimprob.seasonal.combinations import consensus, pooling
 from xclimprob.seasonal.combinations.pmme import chi_square_test, standardised_models
-from xclimprob.seasonal.flags import merged_flags
+from xclimprob.seasonal.flags import with_merged_flags
 from xclimprob.seasonal.methods.table import method_of
 from xclimprob.seasonal.training import Variables
 
@@ -90,10 +90,9 @@ def mme_combine(
     repeated = {name: array for name, array in shared.items() if "model" in forecast[name].dims}
     once = forecast.assign(repeated) if repeated else forecast
     variables = COMBINATIONS[method](once, prior, **options)
-    if "flag" in forecast:
-        flag = forecast["flag"]
-        variables["flag"] = merged_flags(flag if weights is None else flag.where(prior > 0, 0))
     combined = new_forecast(variables | shared, like=forecast, method=method)
+    if "flag" in forecast:
+        combined = with_merged_flags(combined, forecast, prior > 0)
     combined.attrs = combined.attrs | forecast.attrs | {"combination": method}
     if "model" in forecast.coords:
         combined.attrs["models"] = ", ".join(map(str, forecast["model"].values))
