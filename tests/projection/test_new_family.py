@@ -94,6 +94,7 @@ def test_skewed_rain_holds_and_is_never_negative(sizes):
         ({"long_name": "cloud cover", "units": "%"}, [5, 60, 99], [0, 100]),
         ({"long_name": "number of frost days", "units": "days"}, [20, 300, 365], [0, 366]),
         ({"long_name": "change in rain", "units": "%"}, [-90, -20, 40], [-100, np.inf]),
+        ({"long_name": "flow, percent of normal", "units": "%"}, [70, 85, 99], [0, np.inf]),
         (RAIN, [-1e-9, 1, 4], [0, np.inf]),
         (RAIN, [-2, 1, 4], [-np.inf, np.inf]),
     ],
@@ -101,6 +102,24 @@ def test_skewed_rain_holds_and_is_never_negative(sizes):
 def test_no_impossible_values(attrs, values, ends):
     forecast = ensemble(values).assign_attrs(attrs).prob.mme_combine("family")
     np.testing.assert_array_equal(forecast.prob.quantile([0, 1]), ends)
+
+
+@pytest.mark.parametrize("edge", [-1, 0, 1])
+def test_the_chance_of_none_at_all_holds(edge):
+    scores, truth = draws_and_truth(TEN)
+    runs, truth = (scores - edge).clip(min=0) ** 2, (truth - edge).clip(min=0) ** 2
+    forecast = runs.assign_attrs(RAIN).prob.mme_combine("family")
+    assert forecast.prob.exceedance(0).mean() == pytest.approx((truth > 0).mean(), abs=0.035)
+    assert (truth > forecast.prob.quantile(0.95)).mean() == pytest.approx(0.05, abs=0.025)
+
+
+def test_a_family_with_nearly_all_the_weight_does_not_close_the_range():
+    runs = ensemble([1, 2, 9])
+    ranges = [
+        runs.prob.mme_combine("family", weights=[1, rest, rest]).prob.interval()
+        for rest in (1e-4, 1e-30)
+    ]
+    np.testing.assert_allclose(*ranges, rtol=0.01)
 
 
 def test_statements_allow_for_runs_that_show_no_spread_between_families():

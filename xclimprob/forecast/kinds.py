@@ -25,9 +25,13 @@ def as_forecast(
                 f"This forecast has format {obj.attrs['xclimprob_format']}, and this release "
                 f"reads up to {FORMAT}; upgrade xclimprob"
             )
-        if "runs" in obj and (
-            obj.sizes.get("member", 0) < obj.attrs.get("run_count", 0)
-            or "member" in main_variable(obj).dims
+        if (
+            "runs" in obj
+            and "mu" in obj
+            and (
+                obj.sizes.get("member", 0) < obj.attrs.get("run_count", 0)
+                or "member" in obj["mu"].dims
+            )
         ):
             raise InputError(
                 "This forecast was fitted to all of its runs, and some have been taken out since. "

@@ -6,6 +6,7 @@ The Student t here allows for both. The forecast keeps the runs beside it, as ``
 """
 
 import math
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,10 @@ _KEPT_AS = {"sample": "runs", "weight": "run_weight"}
 _FEWEST_DOF = 2.5
 # Models' rain can be slightly negative. In units of the cell's largest value.
 _SLACK = 1e-3
+# ClimWIP can give one family nearly all the weight. The others still show the spread, and this
+# keeps that from being lost to rounding.
+_LEAST_WEIGHT = 1e-5
+_OF_NORMAL = r"normal|of (the )?(average|mean|baseline|climat)"
 _TILE_VALUES = 2**16
 
 
@@ -113,8 +118,11 @@ def predict(values: Array, weight: Array, model: Array, family: Array) -> Predic
     pooled = (scatter * counts).sum(0) / np.maximum(spare, 1e-9)
     parts.append((pooled * (1 - (weight / counts).sum(0)), spare))
 
-    mean, squares, cubes = ((weight * term).sum(0) for term in (values, weight, weight * weight))
-    unshared = np.where(squares < 1 - 1e-7, 1 - squares, np.nan)
+    mean = (weight * values).sum(0)
+    weight = np.where(weight > 0, np.maximum(weight, _LEAST_WEIGHT), 0)
+    weight /= weight.sum(0)
+    squares, cubes = (weight * weight).sum(0), (weight * weight * weight).sum(0)
+    unshared = np.where(squares < 1, 1 - squares, np.nan)
     between = (weight * (values - mean) ** 2).sum(0) / unshared
     # With equal weights this is the number of families less one.
     dof = unshared**2 / (squares - 2 * cubes + squares**2)
@@ -141,7 +149,9 @@ def _merged(values: Array, weight: Array, group: Array) -> tuple[Array, Array, A
     return mean, total, scatter, 1 / np.where(total > 0, belongs @ (share * share), 1)
 
 
-def _student(values: Array, weight: Array, model: Array, family: Array) -> tuple[Array, ...]:
+def _student(
+    values: Array, weight: Array, model: Array, family: Array, hidden: Array | float = 0
+) -> tuple[Array, ...]:
     """A cell with one family can only tell of that family's other models, or of other members."""
     from scipy import special
 
@@ -151,7 +161,7 @@ def _student(values: Array, weight: Array, model: Array, family: Array) -> tuple
         if (lone := np.isnan(variance) & np.isfinite(mean)).any():
             _, variance[lone], dof[lone], _ = predict(values[:, lone], weight[:, lone], *units)
     lone = np.isnan(variance) & np.isfinite(mean)
-    sigma, dof[lone] = np.where(lone, 0, np.sqrt(variance)), _FEWEST_DOF
+    sigma, dof[lone] = np.where(lone, 0, np.sqrt(variance + hidden)), _FEWEST_DOF
     few = dof < _FEWEST_DOF
     sigma[few] *= special.stdtrit(dof[few], 0.95) / special.stdtrit(_FEWEST_DOF, 0.95)
     return mean, sigma, np.maximum(dof, _FEWEST_DOF)
@@ -161,6 +171,7 @@ def _student(values: Array, weight: Array, model: Array, family: Array) -> tuple
 def _fit(values: Array, weight: Array, *rest: Any) -> None:
     *outputs, (model, family, lower, upper, rooted) = rest
     scale: tuple[Array, ...] = ()
+    hidden: Array | float = 0
     if math.isfinite(lower):
         # Runs beyond a bound show that it is none: they may be anomalies, or shares of normal.
         seen = np.where(np.isfinite(values), values, np.nan)
@@ -170,9 +181,31 @@ def _fit(values: Array, weight: Array, *rest: Any) -> None:
         floor = np.where(bounded, lower, -np.inf)
         ceiling = np.where(bounded & ~(most > upper + slack), upper, np.inf)
         scale = np.where(bounded & rooted, 0.5, 1), floor, ceiling
-        values = _raised(seen, scale[0])
-    for out, result in zip(outputs, _student(values, weight, model, family) + scale, strict=True):
+        values, hidden = _uncensored(_raised(seen, scale[0]), weight, floor == 0)
+    student = _student(values, weight, model, family, hidden)
+    for out, result in zip(outputs, student + scale, strict=True):
         out[...] = result
+
+
+def _uncensored(values: Array, weight: Array, floored: Array) -> tuple[Array, Array]:
+    """Zeros as the mean of what a floor at zero hides, and the variance that is hidden still.
+
+    Both come from the normal that, censored at zero, has the runs' mean and their share of zeros.
+    """
+    from scipy.special import ndtri
+
+    zero = floored & (values <= 0)
+    if not zero.any():
+        return values, np.zeros(1)
+    weight = np.where(np.isfinite(values), weight, 0)
+    weight = weight / weight.sum(0)
+    share, mean = (weight * zero).sum(0), np.nansum(weight * values, 0)
+    score = ndtri(share)
+    density = np.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
+    sd, ratio = mean / (density - score * (1 - share)), density / share
+    mixed = (share > 0) & (mean > 0) & np.isfinite(sd)
+    hidden = np.where(mixed, share * sd**2 * (1 - score * ratio - ratio**2), 0)
+    return np.where(zero & mixed, -sd * (ratio + score), values), hidden
 
 
 def _raised(values: Array, power: Array) -> Array:
@@ -186,6 +219,8 @@ def _passed(
     from scipy import special
 
     excess = _raised(np.where(np.isfinite(runs), runs, np.nan), power[:, None])
+    for step, values in enumerate(excess):
+        values[...] = _uncensored(values, weight[step], power[step] == 0.5)[0]
     excess -= _raised(x, power)[:, None]
     highest = np.where(np.isnan(excess), np.nan, np.fmax.accumulate(excess))
     mu, sigma, dof = _student(*(np.hstack(list(steps)) for steps in (highest, weight)), *kinship)
@@ -218,7 +253,8 @@ def _limits(quantity: Quantity) -> tuple[float, float]:
     if quantity.difference == "change" and units == "%":
         return -100.0, math.inf
     lower, upper = quantity.bounds or (-math.inf, math.inf)
-    if lower == 0 and quantity.kind == "share":
+    of_normal = quantity.of == "rain" or re.search(_OF_NORMAL, quantity.name.lower())
+    if lower == 0 and quantity.kind == "share" and not of_normal:
         upper = 100.0 if units == "%" else 1.0
     elif lower == 0 and quantity.kind == "count" and units.startswith("d"):
         upper = 366.0
