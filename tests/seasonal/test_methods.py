@@ -1,5 +1,7 @@
 """Pattern methods, logistic regression, EMOS and further predictors, each against an oracle."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from scipy import special
 from statsmodels.multivariate.cancorr import CanCorr
 
 import xclimprob as xcp
+from tests.benchmarks.harness import extra_bytes
 from xclimprob import InputError
 
 
@@ -184,3 +187,12 @@ def test_an_earlier_index_without_a_name_may_act_with_either_sign():
     april = index.prob.season("Apr").prob.as_predictor("JJA")
     rain = (100 - 10 * april + rng.normal(0, 5, 40)).drop_vars("lead").rename("rainfall")
     assert april.prob.regress_downscale(rain).prob.skill()["rpss"] > 0.3
+
+
+@pytest.mark.parametrize("method", ["pcr", "cca"])
+def test_memory_grows_no_faster_than_the_square_of_the_years(method):
+    peaks = []
+    for years in (20, 80):
+        models, obs = xcp.tutorial.seasonal(shape=(4, 4), years=years, models=1, members=2)
+        peaks.append(extra_bytes(partial(models.prob.regress_downscale, obs, method=method)))
+    assert peaks[1] <= 16 * peaks[0]

@@ -39,4 +39,4 @@ def _editable(obj: xr.Dataset | xr.DataArray) -> dict[object, xr.Variable]:
         for name, label in obj.coords.variables.items()
         if label.ndim and label.dtype.kind in "fiub" and name not in obj.xindexes
     }
-    return {name: v for name, v in {**own, **labels}.items() if v.chunks is None}
+    return {name: v for name, v in (*own.items(), *labels.items()) if v.chunks is None}

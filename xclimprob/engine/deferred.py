@@ -67,7 +67,7 @@ def origin_of(variable: xr.Variable) -> tuple[str, str] | None:
     if variable.chunks is not None or not variable.ndim or not variable.size:
         return None
     empty = variable[(slice(0),) * variable.ndim].values
-    return (empty.dtype.metadata or {}).get("origin")
+    return metadata.get("origin") if (metadata := empty.dtype.metadata) else None
 
 
 def unread_together(dataset: xr.Dataset, *names: str) -> bool:
@@ -79,7 +79,7 @@ def unread_together(dataset: xr.Dataset, *names: str) -> bool:
 class _Backend(BackendEntrypoint):
     """``open_dataset`` makes a lazy variable keep what it has read, and the edits made to that."""
 
-    def open_dataset(self, variable: Any, *, drop_variables: Any = None) -> xr.Dataset:  # type: ignore[override]
+    def open_dataset(self, variable: Any, *, drop_variables: Any = None) -> xr.Dataset:
         return xr.Dataset({"values": variable})
 
 

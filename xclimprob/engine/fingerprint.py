@@ -46,7 +46,7 @@ def fingerprint(arrays: Sequence[Any]) -> tuple[str, set[str]]:
     return digest.hexdigest(), walker.texts
 
 
-class _Walker(cloudpickle.Pickler):  # type: ignore[misc]
+class _Walker(cloudpickle.Pickler):
     """Pickling visits all that a task holds. The bytes are only hashed, and never loaded."""
 
     def __init__(self, write: Any, layers: Mapping[str, Any]) -> None:

@@ -73,7 +73,7 @@ def overlaps(
             ]
         )
     for parts in itertools.product(*axes):
-        yield tuple(zip(*parts, strict=True)) or ((), (), ())  # type: ignore[misc]
+        yield tuple(zip(*parts, strict=True)) or ((), (), ())
 
 
 def source_of(array: xr.DataArray) -> Source | None:
@@ -82,7 +82,7 @@ def source_of(array: xr.DataArray) -> Source | None:
         return None
     from xclimprob.engine.stages import notes
 
-    return notes(array.data, Source).get(array.data.name)
+    return notes(array.data, Source).get(array.data.name)  # type: ignore[type-abstract]
 
 
 def in_windows(array: xr.DataArray, whole: Sequence[Hashable]) -> xr.DataArray:

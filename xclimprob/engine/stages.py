@@ -139,7 +139,8 @@ def _earlier_jobs(
 ) -> Iterator[tuple[_Files, dict[Any, Any]]]:
     """For each level: the chunks that the graph needs and the folder lacks, and how to read all."""
     for level in sorted({own.level for own in stages.values()}):
-        files, reads = {}, {}
+        files: dict[Any, Path] = {}
+        reads: dict[Any, Any] = {}
         for name, own in stages.items():
             if own.level == level:
                 stored = _Stored(folder, f"stage-{token(own.source)}", own.old, own.dtype)

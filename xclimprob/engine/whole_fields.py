@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.engine import limits
-from xclimprob.engine.chunks import halved_to_fit, rechunked
+from xclimprob.engine.chunks import Chunks, halved_to_fit, rechunked
 from xclimprob.engine.graph import ByName, for_blocks
 from xclimprob.engine.threads import map_threads
 from xclimprob.engine.tiles import memory_order, tile_indices
@@ -29,9 +29,9 @@ def map_fields(
     )
     if isinstance(data, np.ndarray):
         return _run(data, kernel, shape, arguments, None)
-    outer = {f"outer{axis}": sizes for axis, sizes in enumerate(data.chunks[:-2])}
+    outer: Chunks = {f"outer{axis}": sizes for axis, sizes in enumerate(data.chunks[:-2])}
     field_bytes = max(math.prod(data.shape[-2:]), math.prod(shape)) * dtype.itemsize
-    chunks = halved_to_fit({**outer}, field_bytes, limits.LARGE_CHUNK)
+    chunks = halved_to_fit(outer, field_bytes, limits.LARGE_CHUNK)
     fields = xr.Variable((*outer, "y", "x"), rechunked(data, (*chunks.values(), -1, -1)))
     job = (ByName.of(kernel), shape, arguments, 1)
     new = {f"new{axis}": size for axis, size in enumerate(shape)}

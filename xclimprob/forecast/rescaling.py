@@ -62,7 +62,8 @@ def shift(obj: xr.Dataset | xr.DataArray, amount: Amount) -> xr.Dataset:
 
 
 def scale(obj: xr.Dataset | xr.DataArray, factor: Amount, units: str | None = None) -> xr.Dataset:
-    return _mapped(*_lined_up(_forecast(obj, "scale"), factor, 0), units)
+    forecast, factors, offsets = _lined_up(_forecast(obj, "scale"), factor, 0)
+    return _mapped(forecast, factors, offsets, units)
 
 
 def _forecast(obj: xr.Dataset | xr.DataArray, call: str) -> xr.Dataset:

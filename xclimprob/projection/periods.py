@@ -126,7 +126,7 @@ def _require_history(cube: xr.DataArray, first: int) -> None:
     if "free_running" in cube.attrs or first >= _LAST_SCENARIO_START:
         return
     for dim, labels in experiments_in(cube).items():
-        if dim in cube.dims and (apart := set(map(history_of, labels)) & set(labels)):
+        if dim in cube.dims and (apart := set(labels).intersection(map(history_of, labels))):
             own = {dim: str(cube[dim].values[labels.index(min(apart))])}
             raise InputError(
                 f"The history is not joined to the scenarios, but lies beside them along {dim!r}. "

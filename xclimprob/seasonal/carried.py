@@ -256,7 +256,8 @@ def _unpacked(forecast: xr.Dataset) -> xr.Dataset:
             "This forecast has lost some of its training data, which are settings_id and the "
             f"coordinates named fit_*. Combine the models before other steps, {_OTHER_WAYS}"
         )
-    place, arrays, labels = set(place_of(main_variable(forecast)).dims), {}, {}
+    place, arrays = set(place_of(main_variable(forecast)).dims), {}
+    labels: Variables = {}
     for outside, name in names.items():
         variable = forecast.variables[outside]
         dims = [

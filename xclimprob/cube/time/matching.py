@@ -107,8 +107,8 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
                 "season of the observations in the same way"
             )
         if months == length:
-            wanted = np.isin(month_numbers(time) % 12, starts)
-            return record if wanted.all() else record.isel(time=np.flatnonzero(wanted))
+            kept = np.isin(month_numbers(time) % 12, starts)
+            return record if kept.all() else record.isel(time=np.flatnonzero(kept))
         return aggregate(record, starts, months)
     if is_years(targets):
         _require_one_calendar_year(month_numbers(time), length, "observations", "forecasts")

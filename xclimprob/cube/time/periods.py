@@ -217,7 +217,7 @@ def periods_of(obj: xr.DataArray | xr.Dataset, dim: str = "time") -> Periods:
 
 def on_calendar(array: xr.DataArray, calendars: Iterable[str | None]) -> xr.DataArray:
     """Note the calendar that the array's parts share. Parts that differ take the real one."""
-    first, *others = set(calendars)
+    first, *others = set(calendars) or {None}
     if (shared := None if others else first) == array.attrs.get(CALENDAR):
         return array
     array = array.assign_attrs({CALENDAR: shared})

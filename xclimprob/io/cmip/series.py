@@ -133,7 +133,7 @@ def _agree(pair: list[Piece], rows: list[np.ndarray], shared: np.ndarray) -> boo
         mosaic, _ = joined([piece], timeline_of([piece]), labels_of([piece]))
         keys = [(int(at),) if piece.timing else () for at in np.searchsorted(own, shared)]
         samples.append(np.stack([mosaic[key] for key in keys]))
-    return max(grid_numbers(pair)) == 0 and np.array_equal(*samples, equal_nan=True)
+    return max(grid_numbers(pair)) == 0 and np.array_equal(samples[0], samples[1], equal_nan=True)
 
 
 def _series(name: Name, pieces: list[Piece]) -> Series:

@@ -125,7 +125,7 @@ def joined(
     }
     blank = xr.Variable(tuple(sizes), np.broadcast_to(np.zeros((), dtype), mosaic.shape))
     cube = xr.DataArray(blank, coords, name=first.array.name, attrs=attrs)
-    return mosaic, on_calendar(cube, (p.timing and p.timing.calendar for p in pieces))
+    return mosaic, on_calendar(cube, (p.timing.calendar for p in pieces if p.timing))
 
 
 def _positions(

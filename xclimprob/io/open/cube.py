@@ -91,7 +91,8 @@ def open_cube(
         With those of ``model``, ``member``, ``time``, ``lead`` and ``lat``/``lon``, ``station``
         or ``region`` that apply. ``time`` is each target's first month, a day or an integer year.
     """
-    given = {"roles": roles, "units": units, "months": months, "lead": lead, "missing": missing}
+    given: dict[str, Any] = {"roles": roles, "units": units, "months": months, "lead": lead}
+    given["missing"] = missing
     given |= {"lead_units": lead_units, "accumulated": accumulated, "lagged": lagged}
     pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
     pieces = reconcile(pieces, along=along, forecasts=False)

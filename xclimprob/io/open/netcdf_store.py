@@ -110,6 +110,7 @@ class _Reader:
             if stored is not None:
                 texts = np.full(self.variable.shape, "", object)
                 # Along an unlimited axis, only what was written is stored.
-                texts[(*map(slice, stored.shape), ...)] = stored.asstr("utf-8", "replace")[()]
+                written: Any = (*map(slice, stored.shape), ...)
+                texts[written] = stored.asstr("utf-8", "replace")[()]
                 return texts
         return self.variable.values

@@ -100,10 +100,10 @@ def _lagged_as_members(pieces: list[Piece], lagged: bool | None) -> list[Piece]:
     if not (lagged or (ranks.any() and (time - start).max() >= _SEASONAL_RUN)):
         return pieces
     known = [own for piece in pieces if (own := piece.labels("member")) is not None]
-    labels = np.unique(np.concatenate(known or [[0]]))
+    labels = np.unique(np.concatenate(known or [np.zeros(1, int)]))
     members = []
     for piece, timing in zip(pieces, timings, strict=True):
-        which = np.searchsorted(starts, timing.start).clip(max=starts.size - 1)
+        which = np.searchsorted(starts, np.asarray(timing.start)).clip(max=starts.size - 1)
         own = piece.labels("member")
         numbers = np.zeros(1, int) if own is None else np.searchsorted(labels, own)
         for rank in np.unique(ranks[which[pd.notna(timing.time)]]):

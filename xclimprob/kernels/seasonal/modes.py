@@ -15,10 +15,12 @@ from xclimprob.kernels.seasonal.regression import FAR
 
 MOST_MODES = 8
 # Each fold's training years are split into this many runs, each predicted from the others.
-_SPLITS = 5
+SPLITS = 5
 # More modes must earn their place: chance alone often makes one more look slightly better.
 _NEARLY = 0.98
 _BLOCK = 4096
+# Folds are fitted together until their years × years matrices hold this many numbers.
+_BATCH = 2**16
 
 
 class Choice(NamedTuple):
@@ -27,6 +29,10 @@ class Choice(NamedTuple):
     predictor: int | None = None
     observed: int | None = None
     canonical: int | None = None
+
+    @property
+    def most(self) -> int:
+        return max(MOST_MODES, self.predictor or 0, self.observed or 0)
 
 
 @dataclass(frozen=True)
@@ -38,12 +44,19 @@ class Fitting:
     choice: Choice
 
 
-@dataclass(frozen=True)
-class Smoother:
-    """The fits of one calendar month. The last axis of each array runs over its years."""
+class Smoother(NamedTuple):
+    """The fits of one calendar month.
+
+    A training year's out-of-sample prediction is its ``scores`` times the sums of the years under
+    its split's ``loadings``. The first mode is the mean. These factors take far less memory than
+    a years × years matrix for each fold.
+    """
 
     weights: Array  # (folds, years): the prediction from the training years
-    errors: Array  # (folds, years, years): out-of-sample errors, less their sampling error
+    split: Array  # (folds, years): the split that holds each year out
+    scale: Array  # (folds, years): takes the sampling error out of its error; 0 if not trained on
+    scores: Array  # (folds, years, 1 + modes)
+    loadings: Array  # (folds, years, 1 + modes, splits)
     modes: Array  # (folds)
     far: Array  # (folds): whether the predictor lies far outside the training years
     predictor_scores: Array  # (folds, modes, years)
@@ -83,14 +96,15 @@ def distance_sums(field: Array, area: Array) -> Array:
 def fit_seasons(*arguments: Any) -> None:
     """Fit one model. Inputs are each time's distances to the years of its season, observed last.
 
-    The weights and errors that come out run over each plan's rows.
+    The parts of a `Smoother` that come out run over each plan's rows.
     """
     *arrays, plans, fitting = arguments
-    *distances, weights, errors, modes, far, predictor_scores, observed_scores = (
-        a[..., 0] for a in arrays
+    *distances, weights, split, scale, scores, loadings, modes, far = (
+        a[..., 0] for a in arrays[:-2]
     )
+    predictor_scores, observed_scores = (a[..., 0] for a in arrays[-2:])
     weights[:] = predictor_scores[:] = observed_scores[:] = np.nan
-    errors[:] = modes[:] = far[:] = 0
+    split[:] = scale[:] = scores[:] = loadings[:] = modes[:] = far[:] = 0
     for plan in plans:
         season = next(s for s in fitting.seasons if fitting.targets[plan.times[0]] in s)
         *fields, observed = (matrix[np.ix_(season, fitting.years[season])] for matrix in distances)
@@ -105,24 +119,27 @@ def fit_seasons(*arguments: Any) -> None:
         usable = known[targets] & (training.sum(axis=1) >= FEWEST_YEARS)
         if not usable.any():
             continue
-        filled = [_filled(field) for field in fields]
-        fitted = fit_modes(
-            filled,
-            _filled(observed),
-            training[usable],
-            targets[usable],
-            fitting.cca,
-            fitting.choice,
-        )
-        times, latest = plan.times[usable], np.argmax(plan.before[usable] + plan.after[usable])
-        weights[times, : len(rows)] = fitted.weights[:, rows]
-        errors[times, : len(rows), : len(rows)] = fitted.errors[:, rows][..., rows]
-        modes[times], far[times] = fitted.modes, fitted.far
-        for out, scores, present in (
+        filled, observed = [_filled(field) for field in fields], _filled(observed)
+        # The fold whose modes are shown comes last: it is the first of those that reach furthest.
+        folds = np.flatnonzero(usable)[::-1]
+        folds = folds[np.argsort((plan.before + plan.after)[folds], kind="stable")]
+        for batch in np.array_split(
+            folds, min(-(-folds.size * observed.size // _BATCH), folds.size)
+        ):
+            fitted = fit_modes(
+                filled, observed, training[batch], targets[batch], fitting.cca, fitting.choice
+            )
+            times, count = plan.times[batch], fitted.scores.shape[-1]
+            for out, found in zip((weights, split, scale), fitted[:3], strict=True):
+                out[times, : len(rows)] = found[:, rows]
+            scores[times, : len(rows), :count] = fitted.scores[:, rows]
+            loadings[times, : len(rows), :count] = fitted.loadings[:, rows]
+            modes[times], far[times] = fitted.modes, fitted.far
+        for out, series, present in (
             (predictor_scores, fitted.predictor_scores, known),
             (observed_scores, fitted.observed_scores, seen),
         ):
-            shown = scores[latest, : len(out)]
+            shown = series[-1, : len(out)]
             out[: len(shown), season] = np.where(present, shown, np.nan)
 
 
@@ -140,7 +157,7 @@ def fit_modes(
     held_out = _splits(training)
     kept = training[:, None] & ~held_out
     mean = kept / np.maximum(kept.sum(-1, keepdims=True), 1)
-    count = min(max(MOST_MODES, choice.predictor or 0, choice.observed or 0), training.shape[1])
+    count = min(choice.most, training.shape[1])
     grams = [_centred(field, mean) for field in fields]
     sizes = [np.einsum("fsii,fsi->fs", gram, mean)[..., None, None] for gram in grams]
     gram = np.where(np.array(sizes) > 0, np.divide(grams, sizes), 0).sum(axis=0)
@@ -159,13 +176,16 @@ def fit_modes(
         gain -= np.einsum("fkk->fk", overlap.sum(1).cumsum(-1).cumsum(-2))
         modes = _best(gain, most, choice.predictor)
         loadings, observed_scores = np.swapaxes(basis, -1, -2), np.full_like(scores, np.nan)
-    smoother = mean[:, :, None] + (scores * _first(modes, count)[:, None, None]) @ loadings
-    errors = (np.eye(training.shape[1]) - smoother) * held_out[..., None]
-    errors /= np.sqrt(1 + (smoother**2).sum(-1, keepdims=True))
+    used = np.insert(scores * _first(modes, count)[:, None, None], 0, 1, axis=-1)
+    loadings = np.concatenate([mean[:, :, None], loadings], axis=2)
+    smoother = used @ loadings
     unit = np.sqrt(np.maximum(training.sum(-1) - 1, 0))[:, None, None]
     return Smoother(
         smoother[np.arange(len(targets)), 0, targets],
-        errors.sum(1),
+        held_out[:, 1:].argmax(1),
+        (held_out / np.sqrt(1 + (smoother**2).sum(-1))).sum(1),
+        (used * held_out[..., None]).sum(1),
+        loadings[:, 1:].transpose(0, 3, 2, 1),
         modes,
         gram[np.arange(len(targets)), 0, targets, targets] > FAR**2 * len(fields),
         *(unit * np.swapaxes(series[:, 0], -1, -2) for series in (scores, observed_scores)),
@@ -211,8 +231,8 @@ def _canonical(
 
 def _splits(training: Array) -> Array:
     """The years each split holds out, shaped (folds, 1 + splits, years); the first, none."""
-    run = (training.cumsum(-1) - 1) * _SPLITS // np.maximum(training.sum(-1, keepdims=True), 1)
-    return training[:, None] & (run[:, None] == np.arange(-1, _SPLITS)[:, None])
+    run = (training.cumsum(-1) - 1) * SPLITS // np.maximum(training.sum(-1, keepdims=True), 1)
+    return training[:, None] & (run[:, None] == np.arange(-1, SPLITS)[:, None])
 
 
 def _centred(distances: Array, mean: Array) -> Array:

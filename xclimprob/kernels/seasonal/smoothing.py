@@ -6,9 +6,20 @@ import numpy as np
 
 from xclimprob.kernels.compiler.elementary import log
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
-from xclimprob.kernels.compiler.lanes import LANES, Lanes, at_least, load, splat, sqrt, store, where
+from xclimprob.kernels.compiler.lanes import (
+    LANES,
+    Lanes,
+    at_least,
+    load,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    where,
+)
 from xclimprob.kernels.folds import FEWEST_YEARS, Plan, spread_sum
 from xclimprob.kernels.rainfall import censoring
+from xclimprob.kernels.seasonal.modes import SPLITS
 from xclimprob.kernels.seasonal.pairs import Space, pair_space, prepare, training_row
 from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE
 
@@ -16,22 +27,24 @@ from xclimprob.kernels.seasonal.regression import NO_VARIANCE, OUTSIDE_RANGE
 _TEMPER = 0.5
 
 
-def smooth_field(weights: Array, errors: Array, modes: Array, far: Array, *arguments: Any) -> None:
-    """Apply one model's weights to a field of observations, given with its transform if any."""
-    *inputs, mu, sigma, dof, evidence, flag, plans = arguments
+def smooth_field(*arguments: Any) -> None:
+    """Apply one model's `Smoother` to a field of observations, given with its transform if any."""
+    *by_year, modes, far = arguments[:7]
+    *inputs, mu, sigma, dof, evidence, flag, plans = arguments[7:]
     cells = inputs[0][0].size
     flat = [np.pad(a.reshape(len(a), cells), ((0, 0), (0, -cells % LANES))) for a in inputs]
     observed, power, dry_share = flat if len(flat) > 1 else flat * 3
     out = np.empty((4, len(mu), observed.shape[1]), mu.dtype)
+    sums = scratch(*by_year[-1].shape[2:4])
     for plan in plans:
         rows, space = len(plan.rows), pair_space(plan, len(flat) > 1)
         own = (
             np.ascontiguousarray(a[plan.times, ..., 0])
-            for a in (weights[:, :rows], errors[:, :rows, :rows], modes)
+            for a in (*(a[:, :rows] for a in by_year), modes)
         )
         # The weights are for all cells, so a window is left out whether or not a cell has its year.
         whole_window = plan._replace(own=np.full_like(plan.own, -1))
-        _smooth(observed, power, dry_share, tuple(own), out, whole_window, space)
+        _smooth(observed, power, dry_share, tuple(own), out, whole_window, space, sums)
     for result, values in zip((mu, sigma, dof, evidence), out, strict=True):
         result[...] = values[:, :cells].reshape(result.shape)
     outside = OUTSIDE_RANGE * far.reshape(-1, *[1] * (flag.ndim - 1))
@@ -47,24 +60,24 @@ def _smooth(
     out: Array,
     plan: Plan,
     space: Space,
+    sums: Array,
 ) -> None:
     """Fill ``out`` with mu, sigma, dof and log evidence, from a ``Smoother`` over ``plan.rows``.
 
-    A year that a cell lacks counts as its mean. Rows that a fold does not train on have an
-    all-zero row of ``errors``.
+    A year that a cell lacks counts as its mean.
     """
-    weights, errors, modes = smoother
+    weights, _, scale, _, _, modes = smoother
     rows, rain = len(plan.rows), len(space.values) > 1
     for cell in range(0, observed.shape[-1] - LANES + 1, LANES):
         prepare(observed, power, cell, plan, space)
         for fold in range(len(plan.times)):
             time = plan.times[fold]
-            n, mean, spread = _load_anomalies(errors[fold], fold, plan, space)
+            n, mean, spread = _load_anomalies(scale[fold], fold, plan, space)
             signal, leverage = splat(0.0), 1.0
             for row in range(rows):
                 signal += weights[fold, row] * load(space.x, row)
                 leverage += weights[fold, row] ** 2
-            variance = _squared_errors(errors[fold], space) / n * leverage
+            variance = _squared_errors(smoother, fold, space, sums) / n * leverage
             climatological = spread / (n - 1.0)
             ratio = at_least(variance / (climatological * (1.0 + 1.0 / n)), 1e-15)
             raised, kept = censoring(load(dry_share, time, cell) if rain else splat(0.0))
@@ -84,12 +97,12 @@ def _smooth(
 
 
 @inline
-def _load_anomalies(errors: Array, fold: int, plan: Plan, space: Space) -> tuple[Lanes, ...]:
+def _load_anomalies(scale: Array, fold: int, plan: Plan, space: Space) -> tuple[Lanes, ...]:
     """Put the fold's anomalies in ``space.x`` and their presence in ``space.paired``."""
     n = total = squares = splat(0.0)
     for row in range(len(plan.rows)):
         used, z = training_row(plan, space, fold, row)
-        used = used * (1.0 if errors[row, row] != 0 else 0.0)
+        used = used * (1.0 if scale[row] != 0 else 0.0)
         store(space.paired, used, row)
         store(space.x, z, row)
         n, total, squares = n + used, total + used * z, squares + used * z * z
@@ -100,20 +113,23 @@ def _load_anomalies(errors: Array, fold: int, plan: Plan, space: Space) -> tuple
 
 
 @inline
-def _squared_errors(errors: Array, space: Space) -> Lanes:
-    """Three rows at a time, so that each anomaly loaded feeds three independent sums."""
-    last, total = len(errors) - 1, splat(0.0)
-    for row in range(0, last + 1, 3):
-        second, third = min(row + 1, last), min(row + 2, last)
-        a = b = c = splat(0.0)
-        for column in range(last + 1):
-            anomaly = load(space.x, column)
-            a += errors[row, column] * anomaly
-            b += errors[second, column] * anomaly
-            c += errors[third, column] * anomaly
-        total += a * a * load(space.paired, row)
-        if row < last:
-            total += b * b * load(space.paired, second)
-        if row + 1 < last:
-            total += c * c * load(space.paired, third)
+def _squared_errors(smoother: tuple[Array, ...], fold: int, space: Space, sums: Array) -> Lanes:
+    """The sum over the fold's training years, each predicted without its own split."""
+    _, split, scale, scores, loadings, modes = smoother
+    terms, total = modes[fold] + 1, splat(0.0)
+    for term in range(terms):
+        for part in range(SPLITS):
+            store(sums, 0.0, term, part)
+    for row in range(split.shape[1]):
+        anomaly = load(space.x, row)
+        for term in range(terms):
+            for part in range(SPLITS):
+                added = loadings[fold, row, term, part] * anomaly
+                store(sums, load(sums, term, part) + added, term, part)
+    for row in range(split.shape[1]):
+        error = load(space.x, row)
+        for term in range(terms):
+            error -= scores[fold, row, term] * load(sums, term, split[fold, row])
+        error *= scale[fold, row]
+        total += error * error * load(space.paired, row)
     return total

@@ -1,6 +1,7 @@
 """``combine``: the forecasts or category probabilities of different approaches as one."""
 
 import functools
+import operator
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -103,7 +104,7 @@ def combine(
     else:
         shares = _as_given(weights, list(given))
     shares = shares.astype(working_dtype(*map(main_of, common.values())))
-    pooled = (_pooled_amounts if amounts else _pooled_categories)(common, shares)
+    pooled: Any = (_pooled_amounts if amounts else _pooled_categories)(common, shares)
     how = weights if isinstance(weights, str) else "given"
     pooled = pooled.assign_attrs(method="combine", parts=", ".join(given), weights=how)
     return owning(pooled, *parts.values())
@@ -179,7 +180,7 @@ def _as_categories(parts: Parts) -> Parts:
     if not levels:
         rows = first["edges"].assign_attrs(quantity_attrs(first)).transpose("edge", ...)
         options = {"edges": list(rows)}
-    elif years := re.fullmatch(r"(\d{4})\D(\d{4})", str(min(baselines, default=""))):
+    elif years := re.fullmatch(r"(\d{4})\D(\d{4})", min(map(str, baselines), default="")):
         options["baseline"] = int(years[1]), int(years[2])
     sampled = levels and first.attrs.get("climatology") == "sample"
 
@@ -319,7 +320,7 @@ def _pooled_amounts(parts: Parts, shares: xr.DataArray) -> xr.Dataset:
             variables[name] = functools.reduce(tightest, bounds)
     if flags := [part["flag"] for part in forecasts if "flag" in part]:
         bits = (flag.fillna(0).astype(np.int8) for flag in flags)
-        variables["flag"] = functools.reduce(np.bitwise_or, bits).assign_attrs(flags[0].attrs)
+        variables["flag"] = functools.reduce(operator.or_, bits).assign_attrs(flags[0].attrs)
     power = reference.get("power")
     alike = all(_same(part.get("power"), power) for part in forecasts)
     if alike and all("mu" in part for part in forecasts):

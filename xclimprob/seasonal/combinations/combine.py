@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -75,7 +76,8 @@ def mme_combine(
     *,
     weights: Weights | None = None,
     independent: bool = True,
-) -> xr.Dataset | xr.DataArray:
+) -> Any:
+    """A forecast; or category probabilities, from those."""
     if method not in COMBINATIONS:
         choices = ", ".join([*COMBINATIONS, "family"])
         raise InputError(f"There is no combination {method!r}; choose one of {choices}.")

@@ -47,8 +47,8 @@ def modes(forecast: xr.Dataset | xr.DataArray) -> xr.Dataset:
     attrs = {"method": settings.method, "quantity": quantity, "quantity_units": units}
     result = xr.Dataset(found, attrs=attrs).rename({_TIME: "time"})
     if "model" not in forecast.dims:
-        name = {"model": forecast["model"].variable} if "model" in forecast.coords else {}
-        result = result.isel(model=0).assign_coords(name)
+        label = {"model": forecast["model"].variable} if "model" in forecast.coords else {}
+        result = result.isel(model=0).assign_coords(label)
     return result.assign_coords(mode=np.arange(1, result.sizes["mode"] + 1))
 
 

@@ -15,12 +15,12 @@ from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.borrowing.series import signed_root
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.seasonal import modes as mode_kernels
-from xclimprob.kernels.seasonal.modes import MOST_MODES, Choice
+from xclimprob.kernels.seasonal.modes import MOST_MODES, SPLITS, Choice
 from xclimprob.seasonal.settings import Settings
 from xclimprob.seasonal.training import Variables, at_times, renamed_time
 
 # The years of one calendar month, which is all that a fit pairs up.
-_YEAR, _OTHER_YEAR = "year_of_season", "other_year_of_season"
+_YEAR, _TERM, _SPLIT = "year_of_season", "mean_or_mode", "split_of_years"
 
 
 def spelled_modes(modes: int | Sequence[int] | None, method: str) -> str:
@@ -71,22 +71,24 @@ def fit(training: xr.Dataset, settings: Settings) -> Variables:
     years, time = max(map(len, seasons)), {"time": len(targets)}
     series = {"mode": MOST_MODES, "hindcast_time": len(times)}
     cca = settings.method == "cca"
-    weights, errors, modes, far, *scores = folds.apply(
+    each_year, terms = time | {_YEAR: years}, {_TERM: 1 + min(choice.most, years)}
+    *operators, predictor_scores, observed_scores = folds.apply(
         mode_kernels.fit_seasons,
         [In(d, ["hindcast_time", "hindcast_year"]) for d in (*fields, observed)],
         [
-            Out(float, time | {_YEAR: years}),
-            Out(float, time | {_YEAR: years, _OTHER_YEAR: years}),
+            *[Out(dtype, each_year) for dtype in (float, np.int8, float)],
+            Out(float, each_year | terms),
+            Out(float, each_year | terms | {_SPLIT: SPLITS}),
             *[Out(np.int16, time)] * 2,
             *[Out(float, series)] * 2,
         ],
         mode_kernels.Fitting(seasons, _years(training)[1], targets, cca, choice),
         tile_cells=1,
     )
-    fitted = _predict(training, folds, weights, errors, modes, far)
-    fitted["modes"] = modes.assign_attrs(long_name="number of modes used")
-    inspected = zip(("predictor_scores", "observed_scores"), scores[: 1 + cca], strict=False)
-    return fitted | {"observed_distance": observed, **dict(inspected)}
+    fitted = _predict(training, folds, *operators)
+    fitted["modes"] = operators[-2].assign_attrs(long_name="number of modes used")
+    fitted |= {"observed_distance": observed, "predictor_scores": predictor_scores}
+    return fitted | ({"observed_scores": observed_scores} if cca else {})
 
 
 def _observed_distances(training: xr.Dataset, seasons: list[Array]) -> xr.DataArray:
@@ -145,7 +147,7 @@ def _predict(training: xr.Dataset, folds: Folds, *operators: xr.DataArray) -> Va
     dtype = working_dtype(record)
     transform = [training[name] for name in ("power", "dry_share") if name in training]
     inputs = [
-        *(In(o, [d for d in o.dims if d in ("time", _YEAR, _OTHER_YEAR)]) for o in operators),
+        *(In(o, [d for d in o.dims if d in ("time", _YEAR, _TERM, _SPLIT)]) for o in operators),
         In(record, ["training_time", *core], dtype),
         *(In(array, ["time", *core], dtype) for array in transform),
     ]
