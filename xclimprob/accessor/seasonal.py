@@ -25,6 +25,7 @@ class SeasonalMethods(AccessorBase):
         modes: int | Sequence[int] | None = None,
         spread: str = "student",
         rainfall: bool | None = None,
+        bounds: str | tuple[float | None, float | None] | None = "auto",
         same_variable: bool | None = None,
         each_place: bool = False,
         variable: str | None = None,
@@ -70,6 +71,10 @@ class SeasonalMethods(AccessorBase):
         rainfall
             Whether to transform the observations and censor them at zero. By default this is
             read from their name and attributes.
+        bounds
+            ``"auto"`` keeps counts, shares, speeds and flows within their bounds, and transforms
+            them where they are skewed. Or give ``(lower, upper)``, such as ``(0, None)``, or None
+            for neither bounds nor a transform.
         same_variable
             Whether the predictor is the observed variable itself, so that a negative slope is
             noise and gives climatology. By default this is read from names and attributes.
@@ -98,6 +103,7 @@ class SeasonalMethods(AccessorBase):
             modes=modes,
             spread=spread,
             rainfall=rainfall,
+            bounds=bounds,
             same_variable=same_variable,
             each_place=each_place,
             variable=variable,
@@ -175,7 +181,7 @@ class SeasonalMethods(AccessorBase):
         The terms are ``residual``, ``intercept``, ``slope`` and ``ensemble_mean``, and sum to
         ``sigma**2``. The hindcast's residuals already hold the sampling error of the ensemble
         mean, so that term is taken out of ``residual``; only ``spread="apcc"`` counts it twice.
-        For rainfall the terms are on the transformed scale.
+        For rainfall and other skewed quantities the terms are on the transformed scale.
         """
         from xclimprob.seasonal.budget import error_budget
 

@@ -61,6 +61,10 @@ COUNT = (
     r"(?<!\d )(?<!degree )(?<!within )(?<!over )(days|\bjours|\bdias|tage)\b"
 )
 SHARE = r"\b(fraction|share|percent(age)?|cover|concentration|siconc|t[xn]\d0p)\b"
+FRACTION = r"fraction|share|siconc"
+DAYS = r"^d$|\b(days?|jours?|dias?|nights|fd|su|id|tr|r\d+mm)\b|tage?\b"
+# Days that may add up to more than their period has.
+SUMMED_DAYS = r"degre|grados|\b([hg]dd|codd)\b|storm|cyclone|hurricane|person|since|until|\bage\b"
 PROBABILITY = r"probabili|wahrscheinlichkeit|\b(probs?|chance|cdf)\b"
 # Searched after the word for probability, where the last match counts.
 EVENT = (
@@ -70,8 +74,9 @@ EVENT = (
     r"superi\w+|plus de|mai?s de|ma[yi]or|encima|acima|uber|mehr))\b"
 )
 NEVER_NEGATIVE = (
-    r"speed|humidity|streamflow|discharge|runoff|snow(fall|pack)|sunshine|moisture|"
-    r"\b(amount|depth|thickness|extent|gusts?|swe|sfcwind|hu[rs]s|sdii|rx\dday|r\d+p(tot)?)\b"
+    r"speed|humidity|stream ?flow|river ?flow|inflow|caudal|vazao|abfluss|"
+    r"discharge|runoff|snow(fall|pack)|sunshine|moisture|"
+    r"\b(amount|depth|thickness|extent|gusts?|swe|sfcwind|wspd|si10|hu[rs]s|sdii|rx\dday|r\d+p(tot)?)\b"
 )
 EITHER_SIGN = r"balance|\b(net|log|correlation)\b"
 RUNNING_TOTAL = (

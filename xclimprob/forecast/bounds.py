@@ -1,20 +1,113 @@
-"""The bounds of a forecast that is made from a record alone."""
+"""The values that a quantity can take: by its metadata, unless its record says otherwise."""
 
+import re
 from collections.abc import Hashable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube import vocabulary as words
 from xclimprob.cube.panels import Panel
-from xclimprob.cube.quantities import quantity_of
-from xclimprob.cube.units import canonical
+from xclimprob.cube.quantities import Quantity, quantity_of
+from xclimprob.cube.time.periods import Periods, periods_of
+from xclimprob.cube.units import canonical, millimetres_in
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.kernels.records.bounds import shown_bounds
 
-Limits = str | tuple[float | None, float | None] | None
-Bounds = Limits | Mapping[Hashable, Limits]
+Choice = str | tuple[float | None, float | None] | None
+Bounds = Choice | Mapping[Hashable, Choice]
+
+DRY_MM_A_DAY = 0.1
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The bounds that a quantity is expected to keep. A fit drops those that its record passes."""
+
+    lower: xr.DataArray
+    upper: xr.DataArray | None = None
+    rainfall: Literal["no", "declared", "detected"] = "no"
+    """Rain may have a few negative values, which count as none; declared rain may have any."""
+    stated: bool = False
+    """Whether the user gave them, so that a record that passes them is a mistake."""
+    step: float = 0.0
+    """A small departure from a bound, for records that never leave it; 0 if none is known."""
+
+
+def limits_of(
+    obj: xr.DataArray | xr.Dataset, rainfall: Any = "no", bounds: str = "auto"
+) -> Limits | None:
+    """The limits of a cube's values, along its ``time``. ``bounds`` is as `spelled` gives it."""
+    quantity, periods = quantity_of(obj), _periods(obj)
+    lower, upper = 0.0, None
+    if stated := bounds not in ("", "auto"):
+        lower, top = map(float, bounds.split())
+        upper = xr.DataArray(top) if top < np.inf else None
+    elif bounds and is_bounded(quantity):
+        upper = _ceiling(quantity, periods)
+    elif rainfall == "no":
+        return None
+    return Limits(xr.DataArray(lower), upper, rainfall, stated, _step(quantity, periods, rainfall))
+
+
+def limits_in(forecast: xr.Dataset) -> Limits | None:
+    """Those to refit a forecast's record with. Its variables follow any change of units."""
+    if "power" not in forecast and "limits" not in forecast.attrs:
+        return None
+    rainfall = forecast.attrs.get("rainfall", "declared")
+    lower = forecast.get("lower_bound", xr.DataArray(0.0 if "power" in forecast else -np.inf))
+    lower = lower.max("time") if "time" in lower.dims else lower
+    step = _step(quantity_of(forecast), _periods(forecast), rainfall)
+    return Limits(lower.reset_coords(drop=True), forecast.get("upper_bound"), rainfall, step=step)
+
+
+def is_bounded(quantity: Quantity) -> bool:
+    return quantity.bounds is not None and quantity.bounds[0] == 0
+
+
+def spelled(bounds: Choice, quantity: Quantity, rainfall: bool | None) -> str:
+    """A user's choice as text that a file can hold; empty for no bounds."""
+    if isinstance(bounds, str) and bounds == "auto":
+        return bounds if rainfall or (rainfall is None and is_bounded(quantity)) else ""
+    pair = [] if bounds is None else [float(limit) for limit in _stated(bounds)]
+    return " ".join(map(repr, pair)) if np.isfinite(pair).any() else ""
+
+
+def _periods(obj: xr.DataArray | xr.Dataset) -> Periods | None:
+    return periods_of(obj) if "time" in obj.coords else None
+
+
+def _ceiling(quantity: Quantity, periods: Periods | None) -> xr.DataArray | None:
+    """The whole of a share, or all the days of each period."""
+    units, name = canonical(quantity.units).lower(), quantity.name.lower()
+    if quantity.kind == "probability" or (quantity.kind == "share" and units == "%"):
+        return xr.DataArray(100.0 if "%" in units else 1.0)
+    if quantity.kind == "share" and (units or re.search(words.FRACTION, name)):
+        return xr.DataArray(1.0)
+    in_days = re.search(words.DAYS, name if units in ("", "1") else units)
+    if (
+        quantity.kind != "count"
+        or quantity.rate
+        or not in_days
+        or re.search(words.SUMMED_DAYS, name)
+    ):
+        return None
+    days = None if periods is None or periods.in_days else periods.day_counts
+    return None if days is None else xr.DataArray(days, dims="time")
+
+
+def _step(quantity: Quantity, periods: Periods | None, rainfall: str) -> float:
+    if quantity.kind == "count":
+        return 1.0
+    if quantity.kind in ("share", "probability"):
+        return 1.0 if "%" in canonical(quantity.units) else 0.01
+    rate = quantity.rate
+    days = rate.length() if rate else 30.4 * ((periods and periods.months) or 3)
+    depth = millimetres_in(rate.amount if rate else quantity.units) or float(rainfall != "no")
+    return DRY_MM_A_DAY * days / depth if depth else 0.0
 
 
 def panel_bounds(panel: Panel, bounds: Bounds = "auto") -> dict[str, xr.DataArray]:

@@ -1,7 +1,7 @@
-"""Each fold's climatological distribution, with the transform that rainfall needs."""
+"""Each fold's climatological distribution, with the bounds and transform that it needs."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from xclimprob.kernels.compiler.lanes import (
     Lanes,
     any_lane,
     at_least,
+    at_most,
     finite,
     load,
     scratch,
@@ -23,7 +24,6 @@ from xclimprob.kernels.folds import (
     FEWEST_YEARS,
     FoldSpace,
     Plan,
-    centre,
     fold_space,
     fold_sums,
     mark_unobserved,
@@ -34,11 +34,31 @@ from xclimprob.kernels.rainfall import (
     censored_skewness,
     censoring,
     is_anomaly,
-    store_powers,
+    load_observations,
 )
 
-# The prior on the power, which decides where a short record's skewness cannot.
-_USUAL_POWER, _POWER_SD = 0.4, 0.35
+# Packing and interpolation pass a bound by up to this share of the values' size.
+_SLACK = 1e-3
+
+
+class Rule(NamedTuple):
+    """How bounds and the power are judged."""
+
+    rain: bool  # Its records may hold a few negative values, which count as none.
+    certain: bool  # The lower bound holds whatever the record says.
+    # The prior on the power, which decides where a short record's skewness cannot.
+    usual_power: float
+    power_sd: float
+
+
+class _Outputs(NamedTuple):
+    mu: Array
+    sigma: Array
+    dof: Array
+    power: Array
+    lower: Array
+    dry_share: Array
+    upper: Array
 
 
 class _Space(NamedTuple):
@@ -49,93 +69,96 @@ class _Space(NamedTuple):
     term: Array  # (rows)
     years: Array  # (folds)
     moments: Array  # (powers, 3, folds): sums of the first three powers of the values
-    signs: Array  # (4, folds): years dry, years negative, negative amount, positive amount
+    below: Array  # (4, folds): see `_sum_sides`
+    above: Array
 
 
 def plain_climatology(
     observed: Array, mu: Array, sigma: Array, dof: Array, plans: Sequence[Plan]
 ) -> None:
     """The Student t that predicts a new year from the mean and variance of the training years."""
-    unused = np.empty_like(mu)
+    out, rule = _Outputs(mu, sigma, dof, *[mu[:0]] * 4), Rule(False, False, 1.0, 1.0)
     for plan in plans:
-        _fit(observed, mu, sigma, dof, unused, unused, unused, plan, _space(plan, 1), False)
+        _fit(observed, observed[0], observed[:0], out, plan, _space(plan, 1), rule)
 
 
-def rainfall_climatology(
-    observed: Array,
-    mu: Array,
-    sigma: Array,
-    dof: Array,
-    power: Array,
-    bound: Array,
-    dry_share: Array,
-    plans: Sequence[Plan],
-    certain: bool,
-) -> None:
-    """The same, for the power of the amount that is closest to a normal censored at zero."""
+def bounded_climatology(observed: Array, floor: Array, *arguments: Any) -> None:
+    """The same, for the power of the values that is closest to a censored normal.
+
+    The arguments are ``ceiling`` along time, the `_Outputs`, the plans and a `Rule`. ``ceiling``
+    and ``upper`` may both be left out. A fold whose years pass a bound does not have it.
+    """
+    *arrays, plans, rule = arguments
+    if len(arrays) < len(_Outputs._fields):
+        arrays = [observed[:0], *arrays, arrays[0][:0]]
+    ceiling, out = arrays[0], _Outputs(*arrays[1:])
     for plan in plans:
-        space = _space(plan, len(POWERS))
-        _fit(observed, mu, sigma, dof, power, bound, dry_share, plan, space, certain)
+        _fit(observed, floor, ceiling, out, plan, _space(plan, len(POWERS)), rule)
 
 
 def _space(plan: Plan, powers: int) -> _Space:
     rows, folds = len(plan.rows), len(plan.times)
-    shapes = [(rows,), (powers, rows), (powers,), (rows,), (folds,), (powers, 3, folds), (4, folds)]
-    return _Space(fold_space(plan), *(scratch(*shape) for shape in shapes))
-
-
-@kernel
-def load_observations(
-    observed: Array, cell: int, plan: Plan, present: Array, values: Array, origin: Array
-) -> None:
-    """Fill scratch with the training rows, raised to each candidate power and centred."""
-    for row in range(len(plan.rows)):
-        value = load(observed, plan.rows[row], cell)
-        store(present, where(finite(value), 1.0, 0.0), row)
-        store_powers(values, value, row)
-    for index in range(len(values)):
-        store(origin, centre(values[index], present), index)
+    shapes = [(rows,), (powers, rows), (powers,), (rows,), (folds,), (powers, 3, folds)]
+    return _Space(fold_space(plan), *(scratch(*s) for s in (*shapes, (4, folds), (4, folds))))
 
 
 @kernel
 def _fit(
     observed: Array,
-    mu: Array,
-    sigma: Array,
-    dof: Array,
-    power: Array,
-    bound: Array,
-    dry_share: Array,
+    floors: Array,
+    ceilings: Array,
+    out: _Outputs,
     plan: Plan,
     space: _Space,
-    certain: bool,
+    rule: Rule,
 ) -> None:
-    rain = len(space.values) > 1
+    bounded = len(space.values) > 1
     for cell in range(0, observed.shape[-1] - LANES + 1, LANES):
         mark_unobserved(observed, cell, plan, space.folds)
         load_observations(observed, cell, plan, space.present, space.values, space.origin)
         _sum_moments(plan, space)
-        any_dry = rain and _sum_signs(observed, cell, plan, space)
+        floor, on_floor, on_ceiling = load(floors, cell), False, False
+        if bounded:
+            on_floor = _sum_sides(observed, cell, plan, space, floor, floor, 1.0)
+        if len(ceilings):
+            # February's days differ between years.
+            low, high = splat(np.inf), splat(-np.inf)
+            for time in plan.times:
+                top = load(ceilings, time, cell)
+                low, high = at_most(low, top), at_least(high, where(finite(top), top, np.nan))
+            low = low - 1e-6 * abs(low)
+            on_ceiling = _sum_sides(observed, cell, plan, space, low, high, -1.0)
         for fold in range(len(plan.times)):
             time, count = plan.times[fold], load(space.years, fold)
-            dry, bounded = splat(0.0), splat(1.0) > 0.0
-            if any_dry:
-                bounded = certain | ~_is_anomaly(space.signs, fold, count)
-                dry = where(bounded, load(space.signs, 0, fold) / at_least(count, 1.0), 0.0)
-            chosen, mean, spread = _choose_power(space, fold, dry, bounded, any_dry)
+            dry, holds = splat(0.0), splat(1.0) > 0.0
+            if on_floor:
+                holds = rule.certain | _holds(space.below, fold, count, rule.rain)
+                dry = where(holds, load(space.below, 0, fold) / at_least(count, 1.0), 0.0)
+            if len(ceilings):
+                # What can be negative is no share or count, so it has no ceiling either.
+                top, capped = load(ceilings, time, cell), holds
+                if on_ceiling:
+                    capped = holds & (load(space.above, 2, fold) <= _SLACK * abs(top)) & finite(top)
+                    full = load(space.above, 0, fold) / at_least(count, 1.0)
+                    dry = where(capped & (full > dry), -full, dry)
+                store(out.upper, where(capped, top, np.inf), time, cell)
+            piled = on_floor or on_ceiling
+            chosen, mean, spread = _choose_power(
+                space, fold, dry, holds & (floor == 0.0), piled, rule
+            )
             sd = sqrt(spread / (count - 1.0))
-            if any_dry:
+            if piled:
                 raised, kept = censoring(dry)
                 sd = sd / sqrt(kept)
                 mean = mean - raised * sd
             missing = where(count >= FEWEST_YEARS, 0.0, np.nan)
-            store(mu, mean + missing, time, cell)
-            store(sigma, sd * sqrt(1.0 + 1.0 / count) + missing, time, cell)
-            store(dof, count - 1.0 + missing, time, cell)
-            if rain:
-                store(power, chosen, time, cell)
-                store(bound, where(bounded, 0.0, -np.inf), time, cell)
-                store(dry_share, dry + missing, time, cell)
+            store(out.mu, mean + missing, time, cell)
+            store(out.sigma, sd * sqrt(1.0 + 1.0 / count) + missing, time, cell)
+            store(out.dof, count - 1.0 + missing, time, cell)
+            if bounded:
+                store(out.power, chosen, time, cell)
+                store(out.lower, where(holds, floor, -np.inf), time, cell)
+                store(out.dry_share, dry + missing, time, cell)
 
 
 @inline
@@ -151,37 +174,44 @@ def _sum_moments(plan: Plan, space: _Space) -> None:
             fold_sums(values, space.term, plan, space.folds, moments[2])
 
 
-@inline
-def _sum_signs(observed: Array, cell: int, plan: Plan, space: _Space) -> bool:
-    """Fill ``space.signs``, unless it rained in every year in all these cells."""
-    any_dry = False
+@kernel
+def _sum_sides(
+    observed: Array, cell: int, plan: Plan, space: _Space, near: Lanes, far: Lanes, side: float
+) -> bool:
+    """Count each fold's years that reach ``near`` and that pass ``far``, and sum the amounts beyond
+    and within ``far``; unless no year reaches it. ``side`` is 1 for a floor and -1 for a ceiling.
+    """
+    reached, sums = False, space.below if side > 0 else space.above
     for row in plan.rows:
-        any_dry |= any_lane(load(observed, row, cell) <= 0.0)
-    if any_dry:
+        reached |= any_lane((load(observed, row, cell) - near) * side <= 0.0)
+    if reached:
         for index in range(4):
             for row in range(len(plan.rows)):
-                y = load(observed, plan.rows[row], cell)
+                y = (load(observed, plan.rows[row], cell) - (far if index else near)) * side
                 counted = finite(y) & (
                     (y <= 0.0) if index == 0 else (y > 0.0) if index == 3 else y < 0.0
                 )
                 store(space.term, where(counted, splat(1.0) if index < 2 else abs(y), 0.0), row)
-            fold_sums(space.term, space.present, plan, space.folds, space.signs[index])
-    return any_dry
+            fold_sums(space.term, space.present, plan, space.folds, sums[index])
+    return reached
 
 
 @inline
-def _is_anomaly(signs: Array, fold: int, count: Lanes) -> Lanes:
-    return is_anomaly(count, load(signs, 1, fold), load(signs, 2, fold), load(signs, 3, fold))
+def _holds(below: Array, fold: int, count: Lanes, rain: bool) -> Lanes:
+    beyond, within = load(below, 2, fold), load(below, 3, fold)
+    if rain:
+        return ~is_anomaly(count, load(below, 1, fold), beyond, within)
+    return beyond * count <= _SLACK * within
 
 
 @inline
 def _choose_power(
-    space: _Space, fold: int, dry: Lanes, bounded: Lanes, any_dry: bool
+    space: _Space, fold: int, dry: Lanes, free: Lanes, piled: bool, rule: Rule
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The power whose skewness best fits a censored normal's, its mean and its sum of squares."""
     count = load(space.years, fold)
     share = 1.0 / count
-    wanted = censored_skewness(dry) if any_dry else splat(0.0)
+    wanted = censored_skewness(dry) if piled else splat(0.0)
     best, chosen, mean, spread = splat(np.inf), splat(1.0), splat(np.nan), splat(np.nan)
     for index in range(len(space.values)):
         total, squares = load(space.moments, index, 0, fold), load(space.moments, index, 1, fold)
@@ -192,8 +222,8 @@ def _choose_power(
             excess = cubes / (centred * sqrt(centred * share)) - wanted
             # Sample skewness has variance 6/n.
             misfit = excess * excess * count * (1 / 6)
-            misfit += ((POWERS[index] - _USUAL_POWER) / _POWER_SD) ** 2
-        better = (index == 0) | (bounded & (misfit < best))
+            misfit += ((POWERS[index] - rule.usual_power) / rule.power_sd) ** 2
+        better = (index == 0) | (free & (misfit < best))
         best = where(better, misfit, best)
         chosen = where(better, POWERS[index], chosen)
         mean = where(better, load(space.origin, index) + shift, mean)

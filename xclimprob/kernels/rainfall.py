@@ -1,11 +1,25 @@
-"""Rainfall as a power of a latent normal variable that is censored at zero."""
+"""Rainfall, and other bounded quantities, as a power of a latent normal variable that is censored.
+
+A ``dry_share`` is the share of the years on the lower bound. Where more years are on the upper
+bound, it is minus their share.
+"""
 
 from statistics import NormalDist
 
 import numpy as np
 
-from xclimprob.kernels.compiler.jit import Array, inline
-from xclimprob.kernels.compiler.lanes import Lanes, at_least, lookup, sqrt, store, where
+from xclimprob.kernels.compiler.jit import Array, inline, kernel
+from xclimprob.kernels.compiler.lanes import (
+    Lanes,
+    at_least,
+    finite,
+    load,
+    lookup,
+    sqrt,
+    store,
+    where,
+)
+from xclimprob.kernels.folds import Plan, centre
 
 # All are products of repeated square roots, which cost far less than a general power.
 POWERS = np.array([1, 3 / 4, 1 / 2, 3 / 8, 1 / 4, 1 / 8])
@@ -32,8 +46,21 @@ def _censored_normal_moments() -> tuple[Array, Array, Array]:
 _MEAN, _VARIANCE, _SKEWNESS = _censored_normal_moments()
 
 
+@kernel
+def load_observations(
+    observed: Array, cell: int, plan: Plan, present: Array, values: Array, origin: Array
+) -> None:
+    """Fill scratch with the training rows, raised to each candidate power and centred."""
+    for row in range(len(plan.rows)):
+        value = load(observed, plan.rows[row], cell)
+        store(present, where(finite(value), 1.0, 0.0), row)
+        _store_powers(values, value, row)
+    for index in range(len(values)):
+        store(origin, centre(values[index], present), index)
+
+
 @inline
-def store_powers(out: Array, amount: Lanes, row: int) -> None:
+def _store_powers(out: Array, amount: Lanes, row: int) -> None:
     """``out[p, row] = amount ** POWERS[p]`` for as many powers as ``out`` has room for."""
     store(out, amount, 0, row)
     if len(out) > 1:
@@ -56,13 +83,15 @@ def is_anomaly(years: Lanes, negative_years: Lanes, negative: Lanes, positive: L
 @inline
 def censoring(dry_share: Lanes) -> tuple[Lanes, Lanes]:
     """How far censoring raises the mean, in latent sd, and the share of variance it leaves."""
-    position = _position(dry_share)
-    return lookup(_MEAN, position), lookup(_VARIANCE, position)
+    position = _position(abs(dry_share))
+    raised = lookup(_MEAN, position)
+    return where(dry_share < 0.0, -raised, raised), lookup(_VARIANCE, position)
 
 
 @inline
 def censored_skewness(dry_share: Lanes) -> Lanes:
-    return lookup(_SKEWNESS, _position(dry_share))
+    skewness = lookup(_SKEWNESS, _position(abs(dry_share)))
+    return where(dry_share < 0.0, -skewness, skewness)
 
 
 @inline

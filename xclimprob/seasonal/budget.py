@@ -3,6 +3,7 @@
 import xarray as xr
 
 from xclimprob.errors import InputError
+from xclimprob.forecast.climatology import MANY_YEARS
 from xclimprob.forecast.dataset import describe, is_forecast
 from xclimprob.seasonal.carried import carries_fit, training_of
 from xclimprob.seasonal.methods import linear
@@ -18,7 +19,15 @@ def error_budget(forecast: xr.Dataset | xr.DataArray) -> xr.DataArray:
             'regress_downscale with method "shrinkage" or "ols" and one predictor, '
             "before mme_combine."
         )
-    budget = linear.budget(*fitted).rename("variance")
+    budget, training = linear.budget(*fitted), fitted[0]
+    if "dry_share" in training:
+        # Where the fit was drawn towards climatology, what that adds is unexplained.
+        added = training["sigma"] ** 2 - budget.sum("term", skipna=False)
+        added = added.where(abs(training["dry_share"]) > MANY_YEARS, 0)
+        budget = (
+            budget + xr.Variable("term", [name == "residual" for name in TERMS]) * added.variable
+        )
+    budget = budget.rename("variance")
     quantity, units = describe(forecast)
     budget.attrs = {"long_name": f"predictive variance of {quantity}".removesuffix(" of ")}
     if "power" in forecast:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.experiments import is_free_running
-from xclimprob.cube.quantities import is_rainfall
+from xclimprob.cube.quantities import is_rainfall, quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
@@ -18,6 +18,7 @@ from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.aligned import extended
 from xclimprob.engine.sources import thinned
 from xclimprob.errors import InputError
+from xclimprob.forecast.bounds import Choice, spelled
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.seasonal.carried import per_model_forecast
 from xclimprob.seasonal.flags import checked_flags
@@ -58,7 +59,7 @@ class Fit:
     spread: Variables
     """The first predictor's ``variance`` and ``members``, if it has members."""
     rain: tuple[bool, ...]
-    """Which predictors are rain, and so enter as their fourth root."""
+    """Which predictors are rain or as skewed, and so enter as their fourth root."""
     cube: xr.DataArray | None = field(default=None, repr=False)
     """The members, from which a sample of places can be read again."""
 
@@ -75,6 +76,7 @@ class Fit:
         modes: int | Sequence[int] | None = None,
         spread: str = "student",
         rainfall: bool | None = None,
+        bounds: Choice = "auto",
         same_variable: bool | None = None,
         each_place: bool = False,
     ) -> "Fit":
@@ -89,7 +91,7 @@ class Fit:
                 "Several predictors are fitted place by place; leave neighbourhood out."
             )
         cube = as_index(in_observed_season(cube, obs), obs)
-        detected = rainfall is None and is_rainfall(obs)
+        detected = rainfall is None and bounds is not None and is_rainfall(obs)
         positive = same_quantity(cube, obs) if same_variable is None else same_variable
         settings = Settings(
             method=method,
@@ -99,6 +101,7 @@ class Fit:
             neighbourhood=checked_neighbourhood(0 if predictors else neighbourhood, method),
             modes=spelled_modes(modes, method),
             spread=spread,
+            limits=spelled(bounds, quantity_of(obs), rainfall),
             **own,
         )
         method_of(settings, bool(predictors))
@@ -111,6 +114,8 @@ class Fit:
         mean, of_members = ensemble_statistics(cube)
         rain = [settings.slope == "positive" or is_rainfall(cube), *map(is_rainfall, further)]
         roots = tuple(bool(wet) and settings.rainfall != "no" for wet in rain)
+        if settings.limits == "auto" and positive and quantity_of(obs).kind != "share":
+            roots = (True, *roots[1:])
         return cls(
             settings, record.assign_attrs(obs.attrs), (mean, *further), of_members, roots, cube
         )

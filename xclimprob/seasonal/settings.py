@@ -27,6 +27,8 @@ class Settings:
     """The size in degrees of the regions that pool their weights, or 0."""
     modes: str
     spread: str
+    limits: str = ""
+    """The quantity's own bounds ("auto"), or the two that the user gave."""
     regressor: str = ""
     """A user's regressor in words."""
     places: Literal["", "together", "each"] = ""

@@ -14,6 +14,7 @@ from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.chunks import Chunks, halved_to_fit, rechunked
 from xclimprob.engine.sources import in_windows
 from xclimprob.errors import InputError
+from xclimprob.forecast.bounds import limits_of
 from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.compiler.lanes import LANES
@@ -57,11 +58,17 @@ def observed_part(record: xr.DataArray, cube: xr.DataArray, settings: Settings) 
     )
     folds = folds_of(training)
     _require_enough_years(folds.paired_with(cube["time"]))
-    climatology = fit_climatology(training["training_observed"], folds, settings.rainfall)
+    limits = limits_of(
+        training["observed"].assign_attrs(record.attrs).rename(record.name),
+        settings.rainfall,
+        settings.limits,
+    )
+    climatology = fit_climatology(training["training_observed"], folds, limits)
     for name in STUDENT:
         climatology[f"climatology_{name}"] = climatology.pop(name)
     if "dry_share" in climatology:
-        climatology["dry_share"].attrs = {"long_name": "share of dry training years", "units": "1"}
+        meaning = "share of training years on the lower bound, or minus that on the upper"
+        climatology["dry_share"].attrs = {"long_name": meaning, "units": "1"}
     return extended(training, climatology)
 
 

@@ -9,8 +9,9 @@ from xclimprob.cube.time.folds import folds_of
 from xclimprob.cube.time.periods import Periods
 from xclimprob.engine.apply import In, Out, working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.climatology import fit_climatology
-from xclimprob.forecast.dataset import STUDENT, new_forecast
+from xclimprob.forecast.bounds import limits_in
+from xclimprob.forecast.climatology import fit_climatology, tempered
+from xclimprob.forecast.dataset import CLIMATOLOGY, SCALE, STUDENT, new_forecast
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.regression import Options, regress
 from xclimprob.verify.inputs.options import Subject
@@ -28,8 +29,8 @@ def trend_of(truth: xr.Dataset) -> xr.Dataset:
     if "training_observed" not in truth:
         raise InputError("A trend needs the observed record; pass the observations as obs")
     record, folds = truth["training_observed"], folds_of(truth)
-    rainfall = truth.attrs.get("rainfall", "declared") if "power" in truth else "no"
-    climate, dtype = fit_climatology(record, folds, rainfall), working_dtype(record)
+    limits = limits_in(truth)
+    climate, dtype = fit_climatology(record, folds, limits), working_dtype(record)
 
     def years(periods: Periods, dim: str) -> In:
         elapsed = periods.decimal_years - folds.training_times.decimal_years[0]
@@ -45,15 +46,16 @@ def trend_of(truth: xr.Dataset) -> xr.Dataset:
         *(In(climate.get(name, unused), ["time"], dtype) for name in ("power", "dry_share")),
     ]
     sizes: dict[Hashable, int] = {"predictor": 1, "time": len(folds.times)}
-    options = Options(shrink=True, four_terms=False, positive=False, rain=rainfall != "no")
+    options = Options(shrink=True, four_terms=False, positive=False, rain=limits is not None)
     outputs = [*[Out(dtype, sizes)] * 3, Out(np.int8, sizes)]
     fitted = folds.apply(regress, inputs, outputs, options, lanes=LANES)
 
     variables = {
         name: part.squeeze("predictor") for name, part in zip(STUDENT, fitted, strict=False)
     }
-    variables |= {f"climatology_{name}": climate[name] for name in STUDENT}
-    variables |= {name: climate[name] for name in ("power", "lower_bound") if name in climate}
+    climate |= {f"climatology_{name}": climate[name] for name in STUDENT}
+    variables = tempered(variables, climate) | {name: climate[name] for name in CLIMATOLOGY}
+    variables |= {name: climate[name] for name in SCALE if name in climate}
     variables |= {"observed": truth["observed"], "training_observed": record}
     trend = new_forecast(variables, like=truth, method="trend", validation=folds.validation)
-    return trend.assign_attrs(rainfall=rainfall)
+    return trend.assign_attrs(rainfall=limits.rainfall if limits else "no")

@@ -64,7 +64,7 @@ def predict(
     sums = _first_model_sums(x, space.values, n, origin)
     mean, spread, gain = sums.mean_z, sums.zz, splat(1.0)
     dry = load(inputs.dry_share, time, cell) if options.rain else splat(0.0)
-    if any_lane(dry > 0.0):
+    if any_lane(abs(dry) > 0.0):
         explained = at_least(1.0 - share, 0.0)
         mean, spread, gain, latent = uncensor(sums, gain, explained, dry)
         share += explained - latent

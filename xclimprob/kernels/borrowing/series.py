@@ -6,7 +6,6 @@ import numpy as np
 
 from xclimprob.kernels.borrowing.lattice import Near, interpolated
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, TREND, predictor_count
-from xclimprob.kernels.climatology import load_observations
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
 from xclimprob.kernels.compiler.lanes import (
     LANES,
@@ -23,7 +22,7 @@ from xclimprob.kernels.compiler.lanes import (
     where,
 )
 from xclimprob.kernels.folds import Plan, centre, spread_sum
-from xclimprob.kernels.rainfall import POWERS
+from xclimprob.kernels.rainfall import POWERS, load_observations
 
 # Years' worth of belief that a model follows the others, for filling in the years that it lacks.
 _ALIKE = 2.0

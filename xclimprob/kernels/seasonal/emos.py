@@ -87,7 +87,7 @@ def _emos(
                     misfit = where(
                         plain.residual > 0.0, volume * fitted.residual / plain.residual, 1.0
                     )
-                    prior = where((dry < _DRIEST) | (index == 0), _PRIORS[index], 0.0)
+                    prior = where((abs(dry) < _DRIEST) | (index == 0), _PRIORS[index], 0.0)
                     propose(candidates, index, fitted.mu, variance, prior, misfit, sums.count)
                 mean, variance = average(candidates)
                 gain = log_evidence(plain.shrinkage, plain.r2, plain_sums.count, splat(1.0))

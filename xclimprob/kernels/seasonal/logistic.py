@@ -106,9 +106,15 @@ def _logistic(
 def _events(rows: Array, cuts: Array, mean: Lanes, sd: Lanes, dry: Lanes) -> tuple[Lanes, ...]:
     """Put the thresholds in ``cuts[0]``; return the sums of 1, t and x over cases with z ≤ t."""
     count = by_threshold = by_predictor = splat(0.0)
+    lowest, highest = splat(np.inf), splat(-np.inf)
+    for row in range(rows.shape[1]):
+        z = where(load(rows, 0, row) > 0.0, load(rows, 1, row), np.nan)
+        lowest, highest = at_most(lowest, z), at_least(highest, z)
     for index, score in enumerate(THRESHOLDS):
+        # Years on a bound say nothing of thresholds beyond it.
         edge = mean + sd * score
-        edge = where(dry > 0.0, at_least(edge, 0.0), edge)
+        edge = where(dry > 0.0, at_least(edge, lowest), edge)
+        edge = where(dry < 0.0, at_most(edge, highest - 1e-3 * sd), edge)
         threshold = where(sd > 0.0, (edge - mean) / sd, score)
         store(cuts, threshold, 0, index)
         for row in range(rows.shape[1]):

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.climatology import load_observations
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
 from xclimprob.kernels.compiler.lanes import (
     LANES,
@@ -30,7 +29,7 @@ from xclimprob.kernels.folds import (
     mark_unobserved,
     spread_sum,
 )
-from xclimprob.kernels.rainfall import POWERS
+from xclimprob.kernels.rainfall import POWERS, load_observations
 
 
 class Sums(NamedTuple):

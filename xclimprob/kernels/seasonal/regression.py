@@ -114,7 +114,7 @@ def fit(sums: Sums, x: Lanes, noise: Lanes, dry: Lanes, sign: Lanes, options: Op
         limit = FAR * sqrt(sums.xx / (n - 1.0))
         departure = at_least(at_most(departure, limit), -limit)
     mean, spread, explained = sums.mean_z, sums.zz, r2
-    if any_lane(dry > 0.0):
+    if any_lane(abs(dry) > 0.0):
         mean, spread, slope, explained = uncensor(sums, slope, r2, dry)
     per_both = 1.0 / (dof * n)
     intercept_error = spread * at_least(1.0 - k * explained, 0.0) * per_both
@@ -141,7 +141,7 @@ def uncensor(sums: Sums, slope: Lanes, r2: Lanes, dry: Lanes) -> tuple[Lanes, La
     raised, kept = censoring(dry)
     spread = sums.zz / kept
     # Censoring scales a covariance by the wet share (Stein's lemma).
-    wet = at_least(1.0 - dry, 1e-3)
+    wet = at_least(1.0 - abs(dry), 1e-3)
     # A few wet years correlate with a predictor by luck, which this would magnify.
     trust = wet * sums.count / (wet * sums.count + _WET_YEARS_FOR_HALF_TRUST)
     raising = 1.0 + trust * (kept / (wet * wet) - 1.0)

@@ -114,7 +114,13 @@ def add_method(
             "surrounding area and the whole domain, and the long-term trend, serve as predictors "
             "too, and how far each is trusted is learnt from the region as well as the place."
         )
-    if "power" in forecast and not np.isneginf(forecast.get("lower_bound", 0)).all():
+    bounded = "power" in forecast and not np.isneginf(forecast.get("lower_bound", 0)).all()
+    if bounded and attrs.get("rainfall") == "no":
+        steps["Bounds"] = (
+            "No probability falls on values that cannot occur. Where the record is skewed, it is "
+            "fitted on a scale that removes the skew."
+        )
+    elif bounded:
         steps["Rainfall"] = (
             "Amounts are fitted on a scale that removes their skew, so no probability falls below "
             "zero. Where seasons without rain are common, they are shared between the categories "

@@ -334,7 +334,7 @@ def _pooled_amounts(parts: Parts, shares: xr.DataArray) -> xr.Dataset:
     variables["part_weight"] = named.assign_attrs(long_name="weight in the pool", units="1")
     validation = str(reference.attrs.get("validation", "none"))
     pooled = new_forecast(variables, like=reference, method="combine", validation=validation)
-    kept = ("rainfall", "averaging", "free_running")
+    kept = ("rainfall", "limits", "averaging", "free_running")
     pooled.attrs |= {key: reference.attrs[key] for key in kept if key in reference.attrs}
     if "sample" in pooled and any(p.attrs.get("joint_paths") == "false" for p in forecasts):
         pooled.attrs["joint_paths"] = "false"

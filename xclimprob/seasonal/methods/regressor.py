@@ -231,7 +231,9 @@ def _stack(*arrays: Array) -> None:
     gain = np.where(together > 1e-12, np.maximum(np.minimum(hit, apart) / together, 1), 1)
     error = (weight * errors).sum(axis=0)
     saved = apart - gain**2 * together + 2 * (gain - 1) * hit
-    share = np.where(error > 0, 1 - saved / error, 1).clip(0.1, 1)
+    # Where every model gives climatology, averaging saves nothing.
+    informed = (error > 0) & (used & (mu != centre)).any(axis=0)
+    share = np.where(informed, 1 - saved / error, 1).clip(0.1, 1)
     out_mu[...] = centre + gain * (weight * np.where(used, mu - centre, 0)).sum(axis=0)
     out_sigma[...] = np.sqrt(share * (weight * np.where(used, sigma, 0) ** 2).sum(axis=0))
     out_dof[...] = np.fmin.reduce(np.where(used, dof, np.nan), axis=0)

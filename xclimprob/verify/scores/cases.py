@@ -135,7 +135,8 @@ def _outlook(data: xr.Dataset, truth: Truth) -> Outlook:
     if "probability" in data:
         return GivenProbabilities(data, truth)
     if "sample" in data:
-        if is_raw(data) and "power" in truth.data and (truth.observed.values == 0).any():
+        rain = "power" in truth.data and truth.data.attrs.get("rainfall") != "no"
+        if is_raw(data) and rain and (truth.observed.values == 0).any():
             # Dry members must tie with dry observations.
             data = data.assign(sample=each_block(data["sample"], Dry.of(subject_of(data))))
         return (WeightedMembers if "weight" in data else EqualMembers)(data, truth)

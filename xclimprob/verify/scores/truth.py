@@ -139,7 +139,7 @@ class Truth:
 
 def _censored(data: xr.Dataset) -> xr.Dataset:
     """The fit takes rain below zero as none, and so must its verification."""
-    if "power" in data and "lower_bound" in data:
+    if "power" in data and "lower_bound" in data and data.attrs.get("rainfall") != "no":
         for name in {"observed", "training_observed"} & set(data.data_vars):
             if (data[name].values < 0).any():
                 floor = data["lower_bound"]
