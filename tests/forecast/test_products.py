@@ -172,3 +172,17 @@ def test_a_path_that_ends_early_does_not_count_as_safe():
 def test_mistakes_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call(example("student"))
+
+
+def test_independent_draws_are_not_averaged():
+    time = np.arange("2001-01", "2001-05", dtype="M8[M]").astype("M8[ns]")
+    mu = xr.DataArray(np.zeros((4, 2, 2)), {"time": time, "lat": [0.0, 1], "lon": [0.0, 1]})
+    draws = xr.Dataset({"mu": mu, "sigma": mu + 1}).prob.sample(5, seed=0)
+    between = mu.assign_coords(lat=[0.3, 0.6])
+    for held in (draws, draws + 1, draws.to_dataset(), draws.to_dataset(name="sample")):
+        for call, arguments in {"area_mean": (), "season": (3,), "regrid": (between,)}.items():
+            with pytest.raises(InputError, match="joint paths"):
+                getattr(held.prob, call)(*arguments)
+    assert draws.prob.season("February").sizes["time"] == 1
+    assert draws.prob.regrid(between, method="nearest").attrs["joint_paths"] == "false"
+    assert np.isfinite(draws.mean("member").prob.area_mean()).all()

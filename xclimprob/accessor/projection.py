@@ -242,6 +242,7 @@ class ProjectionMethods(SummaryMethods):
         ratio
             Multiply instead of adding; by default for rainfall. A month that is dry in the model
             (under 0.1 mm a day) takes the annual ratio, and no ratio exceeds ``max_ratio``.
+            By default, the change of a count, share, speed or flow eases off near its bounds.
         weights
             Along ``model``, such as from ``climwip_weights``; by default by family.
         """

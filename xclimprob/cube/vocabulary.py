@@ -61,6 +61,7 @@ COUNT = (
     r"(?<!\d )(?<!degree )(?<!within )(?<!over )(days|\bjours|\bdias|tage)\b"
 )
 SHARE = r"\b(fraction|share|percent(age)?|cover|concentration|siconc|t[xn]\d0p)\b"
+OF_NORMAL = r"normal|of (the )?(average|mean|baseline|climat)"
 FRACTION = r"fraction|share|siconc"
 DAYS = r"^d$|\b(days?|jours?|dias?|nights|fd|su|id|tr|r\d+mm)\b|tage?\b"
 # Days that may add up to more than their period has.

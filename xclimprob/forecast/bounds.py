@@ -83,6 +83,8 @@ def _periods(obj: xr.DataArray | xr.Dataset) -> Periods | None:
 def _ceiling(quantity: Quantity, periods: Periods | None) -> xr.DataArray | None:
     """The whole of a share, or all the days of each period."""
     units, name = canonical(quantity.units).lower(), quantity.name.lower()
+    if quantity.kind == "share" and (quantity.of == "rain" or re.search(words.OF_NORMAL, name)):
+        return None
     if quantity.kind == "probability" or (quantity.kind == "share" and units == "%"):
         return xr.DataArray(100.0 if "%" in units else 1.0)
     if quantity.kind == "share" and (units or re.search(words.FRACTION, name)):
@@ -96,7 +98,7 @@ def _ceiling(quantity: Quantity, periods: Periods | None) -> xr.DataArray | None
     ):
         return None
     days = None if periods is None or periods.in_days else periods.day_counts
-    return None if days is None else xr.DataArray(days, dims="time")
+    return xr.DataArray(366.0) if days is None else xr.DataArray(days, dims="time")
 
 
 def _step(quantity: Quantity, periods: Periods | None, rainfall: str) -> float:

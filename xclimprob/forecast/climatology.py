@@ -1,6 +1,7 @@
 """Each fold's fitted climatology: the forecast that knows only the training years."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,31 +35,34 @@ def fit_climatology(
         out = Out(working_dtype(record), {"time": len(folds.times)})
         results = folds.apply(plain_climatology, [years], [out] * 3, lanes=LANES)
     else:
-        inputs, outputs, options = _arguments(years, limits, len(folds.times))
+        inputs, outputs, options = _arguments(years, limits, "time", len(folds.times))
         results = folds.apply(_bounded, inputs, outputs, *options, lanes=LANES)
     return dict(zip(_BOUNDED, results, strict=False))
 
 
-def fit_scale(
-    values: xr.DataArray, dims: list[Hashable], limits: Limits
-) -> dict[str, xr.DataArray]:
+def fit_scale(values: xr.DataArray, dims: Sequence[Hashable], limits: Limits) -> xr.Dataset:
     """The power and the bounds that suit all the values along ``dims``, as if they were years."""
-    inputs, outputs, options = _arguments(In(values, dims, working_dtype(values)), limits, 1)
+    limits = replace(
+        limits, upper=xr.DataArray(np.inf) if limits.upper is None else limits.upper.max()
+    )
+    inputs, outputs, options = _arguments(
+        In(values, dims, working_dtype(values)), limits, "fold", 1
+    )
     rows, zero = np.arange(np.prod([values.sizes[dim] for dim in dims])), np.zeros(1, np.intp)
     whole = (Plan(rows, rows, zero, zero - 1, zero, zero),)
     results = apply_kernel(_bounded, inputs, outputs, whole, *options, lanes=LANES)
-    return {n: a.isel(time=0) for n, a in zip(_BOUNDED, results, strict=False) if n in SCALE}
+    return xr.Dataset(dict(zip(_BOUNDED, results, strict=True)))[list(SCALE)].isel(fold=0)
 
 
-def _arguments(years: In, limits: Limits, times: int) -> tuple[list[In], list[Out], tuple]:
+def _arguments(years: In, limits: Limits, dim: str, size: int) -> tuple[list[In], list[Out], tuple]:
     inputs = [years, In(limits.lower, (), years.dtype)]
     if (upper := limits.upper) is not None:
-        upper = upper.reset_coords(drop=True).drop_vars("time", errors="ignore")
-        upper = upper if "time" in upper.dims else upper.expand_dims(time=times)
-        inputs.append(In(upper, ["time"], years.dtype))
+        upper = upper.reset_coords(drop=True).drop_vars(dim, errors="ignore")
+        upper = upper if dim in upper.dims else upper.expand_dims({dim: size})
+        inputs.append(In(upper, [dim], years.dtype))
     rain = limits.rainfall != "no"
     rule = Rule(rain, limits.rainfall == "declared", *(_RAIN_POWER if rain else _OTHER_POWER))
-    outputs = [Out(working_dtype(years.array), {"time": times})] * (len(_BOUNDED) - (upper is None))
+    outputs = [Out(working_dtype(years.array), {dim: size})] * (len(_BOUNDED) - (upper is None))
     return inputs, outputs, (rule, limits.stated, limits.step)
 
 

@@ -6,17 +6,17 @@ The Student t here allows for both. The forecast keeps the runs beside it, as ``
 """
 
 import math
-import re
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xclimprob.cube.quantities import Quantity, subject_of
+from xclimprob.cube.quantities import subject_of
 from xclimprob.cube.units import canonical
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
+from xclimprob.forecast.bounds import limits_of
 from xclimprob.forecast.dataset import SCALE, STUDENT, new_forecast
 from xclimprob.kernels.compiler.jit import Array
 
@@ -31,7 +31,6 @@ _SLACK = 1e-3
 # ClimWIP can give one family nearly all the weight. The others still show the spread, and this
 # keeps that from being lost to rounding.
 _LEAST_WEIGHT = 1e-5
-_OF_NORMAL = r"normal|of (the )?(average|mean|baseline|climat)"
 _TILE_VALUES = 2**16
 
 
@@ -47,7 +46,7 @@ class Prediction(NamedTuple):
 def for_new_family(ensemble: xr.Dataset) -> xr.Dataset:
     """The forecast that a weighted ensemble with ``model_name`` and ``family`` labels gives."""
     quantity, dtype = subject_of(ensemble), working_dtype(ensemble["sample"])
-    lower, upper = _limits(quantity)
+    lower, upper = _limits(ensemble)
     rooted = lower == 0 and quantity.kind not in ("share", "probability")
     names = STUDENT + (SCALE if math.isfinite(lower) else ())
     found = apply_kernel(
@@ -247,15 +246,11 @@ def _kinship(forecast: xr.Dataset) -> tuple[Array, Array]:
     return model, pd.factorize(np.char.lower(names[1]))[0][np.unique(model, return_index=True)[1]]
 
 
-def _limits(quantity: Quantity) -> tuple[float, float]:
+def _limits(ensemble: xr.Dataset) -> tuple[float, float]:
     """What the quantity cannot pass, unless a run does."""
-    units = canonical(quantity.units)
-    if quantity.difference == "change" and units == "%":
+    quantity = subject_of(ensemble)
+    if quantity.difference == "change" and canonical(quantity.units) == "%":
         return -100.0, math.inf
-    lower, upper = quantity.bounds or (-math.inf, math.inf)
-    of_normal = quantity.of == "rain" or re.search(_OF_NORMAL, quantity.name.lower())
-    if lower == 0 and quantity.kind == "share" and not of_normal:
-        upper = 100.0 if units == "%" else 1.0
-    elif lower == 0 and quantity.kind == "count" and units.startswith("d"):
-        upper = 366.0
-    return lower, upper
+    if (limits := limits_of(ensemble)) is None:
+        return -math.inf, math.inf
+    return float(limits.lower), math.inf if limits.upper is None else float(limits.upper.max())

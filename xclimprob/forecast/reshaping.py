@@ -7,6 +7,7 @@ import xarray as xr
 from xclimprob.cube.ownership import owning
 from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.periods import months_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.checksum import sealed, unsealed
 from xclimprob.forecast.kinds import as_forecast
@@ -22,7 +23,7 @@ def reshape(
 ) -> xr.Dataset | xr.DataArray:
     """A cube for a cube. An ensemble forecast stays one, since each member is a whole path."""
     if isinstance(obj, xr.DataArray) or variable is not None or not _is_forecast(obj):
-        return owning(operation(as_cube(obj, variable=variable)), obj)
+        return owning(_applied(as_cube(obj, variable=variable), operation, name, obj), obj)
     if has_runs(obj):
         return for_new_family(_reshaped_ensemble(weighted_runs(as_forecast(obj)), operation, name))
     if "sample" not in obj or "power" in obj:
@@ -39,7 +40,7 @@ def _reshaped_ensemble(
 ) -> xr.Dataset:
     if obj.attrs.get("joint_paths") == "true" and "training_observed" in obj:
         return reshape_paths(obj, operation, name)
-    sample = operation(as_cube(described(obj["sample"], obj)))
+    sample = _applied(as_cube(described(obj["sample"], obj)), operation, name, obj)
     result = xr.Dataset({"sample": sample}, attrs=obj.attrs)
     if "weight" in obj:
         weight = obj["weight"]
@@ -52,6 +53,31 @@ def _reshaped_ensemble(
     labels = {name: c.variable for name, c in obj.coords.items() if c.dims == ("member",)}
     result = result.assign_coords(labels if "model_name" in labels else {})
     return result.assign_attrs(quantity_of(sample).subject_attrs())
+
+
+def _applied(
+    cube: xr.DataArray,
+    operation: Callable[[xr.DataArray], xr.DataArray],
+    name: str,
+    source: xr.Dataset | xr.DataArray,
+) -> xr.DataArray:
+    """Averaging draws that are independent of each other would cancel their spread."""
+    result = operation(cube)
+    drawn = "false" in (cube.attrs.get("joint_paths"), source.attrs.get("joint_paths"))
+    if not (drawn and "member" in cube.dims):
+        return result
+    if (
+        name == "area_mean"
+        or (name == "season" and months_of(result) != months_of(cube))
+        or (name == "regrid" and getattr(operation, "keywords", {}).get("method") != "nearest")
+    ):
+        raise InputError(
+            f"These members were drawn at each time and place on its own, so {name} would make "
+            "them far too narrow. It needs joint paths, such as model runs or a forecast made with "
+            f"paths=. Or apply {name} to the data before you forecast"
+            + (', or pass method="nearest"' if name == "regrid" else "")
+        )
+    return result
 
 
 def _is_forecast(dataset: xr.Dataset) -> bool:

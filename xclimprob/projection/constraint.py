@@ -5,11 +5,14 @@ import warnings
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import DataWarning, InputError
+from xclimprob.forecast.bounds import is_bounded, limits_of
+from xclimprob.forecast.climatology import fit_scale
 from xclimprob.forecast.dataset import describe, new_forecast
 from xclimprob.kernels.projection import constraint as kernels
 from xclimprob.projection.change import trend
@@ -101,11 +104,18 @@ def regress_on(
             f"not {future.sizes['model']}."
         )
     groups = groups_of(future, families)
+    scale, values = _scale_of(future), future
+    if scale:
+        values, power = _raised(future, scale["power"]), scale["power"].reset_coords(drop=True)
+        if _is_alike(observable, future):
+            # The same scale for both keeps a proportional link straight.
+            spread = (_raised(value + spread, power) - _raised(value - spread, power)) / 2
+            observable, value = _raised(observable, power), _raised(value, power)
     others = (array.reset_coords(drop=True) for array in (observable, value, spread))
     cores = (RUN, RUN, (), ())
     (rows,) = apply_kernel(
         kernels.constrain,
-        [In(a, core, np.float64) for a, core in zip((future, *others), cores, strict=True)],
+        [In(a, core, np.float64) for a, core in zip((values, *others), cores, strict=True)],
         [Out(np.float64, {"output": len(_OUTPUTS)})],
         groups.codes,
         groups.count,
@@ -115,7 +125,26 @@ def regress_on(
     variables["correlation"] = described(
         variables["correlation"], "correlation with the observable", future, "1"
     )
-    return new_forecast(variables, like=future, method="constrain")
+    return new_forecast(variables | scale, like=future, method="constrain")
+
+
+def _scale_of(future: xr.DataArray) -> dict[str, xr.DataArray]:
+    """The bounds that all runs keep, and the power that suits the models; or nothing."""
+    if (limits := limits_of(future)) is None:
+        return {}
+    kept = fit_scale(future.astype(float), RUN, limits)
+    power = fit_scale(future.astype(float).mean("member"), ["model"], limits)["power"]
+    kept["power"] = power.where(kept["lower_bound"] == 0, 1)
+    return {str(name): array for name, array in kept.items()}
+
+
+def _is_alike(observable: xr.DataArray, future: xr.DataArray) -> bool:
+    past, later = quantity_of(observable), quantity_of(future)
+    return is_bounded(past) and past.same_as(later) is not False
+
+
+def _raised(array: xr.DataArray, power: xr.DataArray) -> xr.DataArray:
+    return abs(array) ** power * np.sign(array)
 
 
 def _observation(observed: xr.DataArray | float, observable: xr.DataArray) -> xr.DataArray:

@@ -10,9 +10,12 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import Periods, season_label
-from xclimprob.engine.apply import working_dtype
+from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
+from xclimprob.forecast.bounds import DRY_MM_A_DAY, Limits, limits_of
+from xclimprob.forecast.climatology import fit_scale
 from xclimprob.forecast.dataset import describe
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.projection.change import windows
 from xclimprob.projection.families import weighted_ensemble
 from xclimprob.projection.groups import Families
@@ -29,7 +32,6 @@ from xclimprob.projection.units import difference_factor
 
 # The share of years that the WMO asks of a climate normal.
 _OBSERVED_COVERAGE = 0.8
-_DRY_MM_A_DAY = 0.1
 # Where the units are unknown, a month is dry beside the others of its year.
 _DRY_SHARE = 0.05
 
@@ -53,26 +55,42 @@ def delta_downscale(
     runs, record = as_runs(obj, variable), as_cube(obs)
     if _span(runs) not in (1, 12):
         record = match_observations(record, runs)
+    limits, eased = limits_of(record), ratio is None
     ratio = is_rainfall(record) or is_rainfall(runs) if ratio is None else ratio
     if ratio and "temperature" in (quantity_of(runs).kind, quantity_of(record).kind):
         raise InputError("A temperature changes by a difference; is one of the inputs rainfall?")
     climate = _observed_climate(record, years_in(baseline, "baseline"), single_years)
     future, past, labels = windows(runs, period, baseline, warming)
     after, before = (_like_record(monthly_means(runs, w), record) for w in (future, past))
+    if ratio and limits and limits.upper is None:
+        limits = None  # A ratio cannot pass zero.
+    factor = 1.0 if ratio else difference_factor(runs, record.attrs.get("units"))
     if ratio:
         signal = _guarded_ratio(after, before, _dry_limit(before, runs), max_ratio)
     else:
-        signal = (after - before) * difference_factor(runs, record.attrs.get("units"))
-        if not by_month:
+        signal = (after - before) * factor
+        if not (by_month or limits):
             signal, climate = (x.mean("month", skipna=False) for x in (signal, climate))
-    signal = signal.assign_coords(labels)
-    if single_years:
-        # The observed years bring the variability, which the members would add a second time.
-        signal = signal.mean("member").drop_vars("variant", errors="ignore").expand_dims("member")
-    present = xr.where(has_data(signal), 1.0, np.nan)
     dtype = working_dtype(record)
-    local = regrid(flattened(signal, signal).astype(dtype), record)
-    sample = _applied(local, climate.astype(dtype), ratio, by_month)
+
+    def pooled(array: xr.DataArray) -> xr.DataArray:
+        if not single_years:
+            return array
+        # The observed years bring the variability, which the members would add a second time.
+        return array.mean("member").drop_vars("variant", errors="ignore").expand_dims("member")
+
+    def local(array: xr.DataArray) -> xr.DataArray:
+        return regrid(flattened(array, array).astype(dtype), record)
+
+    signal, climate = pooled(signal.assign_coords(labels)), climate.astype(dtype)
+    present = xr.where(has_data(signal), 1.0, np.nan)
+    if limits is None:
+        sample = _applied(local(signal), climate, ratio, by_month)
+    else:
+        start = local(pooled(before * factor)) if eased and not ratio else None
+        sample = _within_bounds(
+            local(signal), start, climate, _bounds(record, limits), ratio, by_month
+        )
     if single_years:
         sample = sample.rename(member="model", year="member")
         present = present.isel(member=0).expand_dims(member=sample.sizes["member"])
@@ -140,7 +158,7 @@ def _like_record(means: xr.DataArray, record: xr.DataArray) -> xr.DataArray:
 def _dry_limit(before: xr.DataArray, runs: xr.DataArray) -> xr.DataArray | float:
     try:
         if runs.attrs.get("units"):
-            return _DRY_MM_A_DAY / difference_factor(runs, "mm/day")
+            return DRY_MM_A_DAY / difference_factor(runs, "mm/day")
     except InputError:
         pass
     return _DRY_SHARE * before.mean("month", skipna=False)
@@ -166,3 +184,55 @@ def _applied(
     if by_month:
         return local * climate
     return xr.dot(local, climate / climate.sizes["month"], dim="month")
+
+
+def _bounds(record: xr.DataArray, limits: Limits) -> list[xr.DataArray]:
+    """Those that the record keeps at each place; the upper one for each calendar month."""
+    extremes = xr.concat([record.min("time"), record.max("time")], "extreme")
+    kept, steps = fit_scale(extremes, ["extreme"], limits), steps_of(record)
+    tops = np.broadcast_to(np.inf if limits.upper is None else limits.upper, steps.slots.shape)
+    top = xr.DataArray(
+        [tops[steps.slots == s].max() for s in range(len(steps.months))], dims="month"
+    )
+    upper = top.where(np.isfinite(kept["upper_bound"]), np.inf)
+    return [bound.reset_coords(drop=True) for bound in (kept["lower_bound"], upper)]
+
+
+def _within_bounds(
+    signal: xr.DataArray,
+    start: xr.DataArray | None,
+    climate: xr.DataArray,
+    bounds: list[xr.DataArray],
+    ratio: bool,
+    by_month: bool,
+) -> xr.DataArray:
+    """Apply the signal month by month. Without the models' ``start``, the bounds only cut it."""
+    years = {dim: size for dim, size in climate.sizes.items() if dim == "year"}
+    inputs = [In(signal, ["month"]), In(climate, [*years, "month"]), In(bounds[0])]
+    inputs += [In(array, ["month"]) for array in (bounds[1], start) if array is not None]
+    out = Out(signal.dtype, years | ({"month": signal.sizes["month"]} if by_month else {}))
+    (sample,) = apply_kernel(_apply_bounded, inputs, [out], ratio, by_month)
+    return sample.transpose(*signal.dims, ..., missing_dims="ignore")
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _apply_bounded(signal: Array, climate: Array, lower: Array, upper: Array, *rest: Any) -> None:
+    *start, out, ratio, by_month = rest
+    years = climate.reshape(-1, *signal.shape)
+    upper = np.fmax(upper, np.fmax.reduce(years))  # A 360-day February has 30.
+    values = years * signal if ratio else years + signal
+    if start:
+        # Distances from the bound that the change heads for.
+        side, bound = np.where(signal < 0, 1, -1), np.where(signal < 0, lower, upper)
+        rooms, step = (years - bound) * side, np.abs(signal)
+        room = np.nansum(rooms, axis=0) / (~np.isnan(rooms)).sum(axis=0)
+        modelled, half = np.maximum((start[0] - bound) * side, room), room / 2
+        # Past half of the way, the observed climate nears the bound only as the model's does.
+        left = np.where(step > half, half * (modelled - step) / (modelled - half), room - step)
+        left = np.where(room > 0, left.clip(0), 0 * step)
+        # Single years draw together, so that the one nearest the bound stays within it too.
+        spread = np.fmin(left / (room - np.fmin.reduce(rooms) / 2), 1)
+        eased = bound + side * (left + spread * (rooms - room))
+        values = np.where(np.isfinite(bound), eased, values)
+    values = values.clip(lower, upper)
+    out[...] = (values if by_month else values.mean(axis=1)).reshape(out.shape)
