@@ -47,6 +47,11 @@ def test_it_is_the_same_forecast(waiting, at_once, read):
     assert dict(found.dtypes) == dict(wanted.dtypes)
 
 
+def test_xarray_writes_it(waiting, at_once, tmp_path):
+    waiting.to_netcdf(tmp_path / "each.nc")
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "each.nc")["mu"], at_once["mu"])
+
+
 def test_the_default_chain_never_fits_each_model(waiting, monkeypatch):
     monkeypatch.setattr(linear, "fit", None)
     weights = dict(zip(MODELS.model.values, [1, 0, 2], strict=True))

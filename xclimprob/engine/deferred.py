@@ -18,6 +18,8 @@ from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
 _Result = TypeVar("_Result")
+# In the encoding of a variable that was deferred, so that no other is ever probed.
+_MARK = "xclimprob_deferred"
 
 
 def once(compute: Callable[[], _Result]) -> Callable[[], _Result]:
@@ -41,6 +43,7 @@ def with_deferred(
         values = _Values(once(compute), like.dims, like.shape, like.dtype, (batch, name))
         lazy: Any = xr.Variable(like.dims, indexing.LazilyIndexedArray(values), like.attrs)
         variables[name] = xr.open_dataset(lazy, engine=_Backend).variables["values"]
+        variables[name].encoding = {_MARK: 1}
     return _replaced(dataset, variables)
 
 
@@ -64,7 +67,7 @@ def origin_of(variable: xr.Variable) -> tuple[str, str] | None:
 
     An empty selection computes nothing, and bears that label only if it still reaches `_Values`.
     """
-    if variable.chunks is not None or not variable.ndim or not variable.size:
+    if _MARK not in variable.encoding or variable.chunks is not None or not variable.ndim:
         return None
     empty = variable[(slice(0),) * variable.ndim].values
     return metadata.get("origin") if (metadata := empty.dtype.metadata) else None
