@@ -14,7 +14,7 @@ from xclimprob.verify.inputs.subjects import POSSIBLE, is_deterministic
 from xclimprob.verify.request import FEWEST_YEARS, Score
 
 _MOST_PAIRED = 1000
-_CATEGORICAL = {"probs", "fair_size", "category", "said", "observed"}
+_CATEGORICAL = {"probs", "fair_size", "category", "said", "observed", "amplitude"}
 _UNIT_FREE = {"pearson", "spearman", "two_afc"}
 _GROUPS = {
     "2afc": ("two_afc",),

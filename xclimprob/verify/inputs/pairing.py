@@ -19,6 +19,7 @@ from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.units import canonical
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
+from xclimprob.forecast.dataset import CLIMATOLOGY
 from xclimprob.forecast.labels import as_threshold
 from xclimprob.verify.inputs.regridded import regrid_as_read
 from xclimprob.verify.inputs.subjects import DISTRIBUTION, POSSIBLE, WITHIN, is_raw, main_of
@@ -222,7 +223,10 @@ def _on_times(other: xr.Dataset, time: xr.DataArray) -> xr.Dataset:
 
 
 def _bare(subject: xr.Dataset) -> xr.Dataset:
-    return subject[[name for name in (*DISTRIBUTION, "probability", "edges") if name in subject]]
+    """Without the observations. A forecast keeps the climatologies of its own folds."""
+    folded = "time" in subject.variables.get(CLIMATOLOGY[0], xr.Variable((), 0)).dims
+    names = (*DISTRIBUTION, "probability", "edges", *CLIMATOLOGY * folded)
+    return subject[[name for name in names if name in subject]]
 
 
 def _truth(subject: xr.Dataset, observed: xr.Variable, record: xr.DataArray) -> xr.Dataset:

@@ -10,6 +10,8 @@ from xclimprob.verify.scores.tile import Tile
 
 # Too many cases to sort together are binned this finely for the area under the ROC curve.
 _AREA_STEPS, _RESAMPLED_AREA_STEPS = 10_000, 1_000
+# A forecast of this amplitude is its climatology but for rounding, and has no correlation at all.
+_FLAT = 1e-3
 
 
 def _is_plain(tile: Tile) -> bool:
@@ -45,17 +47,25 @@ def _moments(tile: Tile, mean: Array, observed: Array) -> Array:
     return drawn[1:]
 
 
+def _discounted(sums: Array, amplitude: Array | None, null: float) -> Array:
+    """Draw each series' score, the first term, towards ``null`` as far as its forecast is flat."""
+    if amplitude is not None:
+        share = amplitude[0].reshape(-1, 1)
+        # Resamples move with the estimate, which comes first: it is no surer for being smaller.
+        moved = sums[0] - (1 - share) * (sums[0, :, :1] - null)
+        sums[0] = np.where(share < _FLAT, null, moved.clip(2 * null - 1, 1))
+    return sums
+
+
 def _correlation(tile: Tile, first: Array, second: Array) -> Array:
     """The correlation and, for the tests, its variance and skewness by chance alone."""
     if _is_plain(tile):
-        return tile.average(
-            tile.over_time(short_series.pair_moments, 6, first, second)[5:, :, None]
-        )
+        return tile.over_time(short_series.pair_moments, 6, first, second)[5:, :, None]
     total, _, xx, yy, xy = _moments(tile, first, second)
     scale = np.sqrt(xx * yy)
     correlation = (xy / scale + 0 / scale).clip(-1, 1)
     skewness = _skewness_by_chance(tile, first, second) if tile.request.resampling else 0
-    return tile.average(np.array(np.broadcast_arrays(correlation, 1 / (total - 1), skewness)))
+    return np.array(np.broadcast_arrays(correlation, 1 / (total - 1), skewness))
 
 
 def _skewness_by_chance(tile: Tile, first: Array, second: Array) -> Array:
@@ -69,9 +79,9 @@ def _skewness_by_chance(tile: Tile, first: Array, second: Array) -> Array:
     return np.nan_to_num(shapes.prod(axis=0)[:, None] * n * np.sqrt(n - 1) / (n - 2), posinf=0)
 
 
-@statistic("mean", "observed", serial=True, strided=True)
-def pearson(tile: Tile, mean: Array, observed: Array) -> Array:
-    return _correlation(tile, mean, observed)
+@statistic("steady_mean", "observed", "amplitude", serial=True, strided=True)
+def pearson(tile: Tile, mean: Array, observed: Array, amplitude: Array | None) -> Array:
+    return tile.average(_discounted(_correlation(tile, mean, observed), amplitude, 0))
 
 
 @statistic("mean", "reference.mean", "observed", serial=True)
@@ -84,8 +94,12 @@ def murphy(tile: Tile, mean: Array, reference: Array, observed: Array) -> Array:
     return tile.average(total * np.array([2 * xy, xx, bias * bias, sampling, yy]))
 
 
-@statistic("mean", "observed", serial=True)
-def spearman(tile: Tile, mean: Array, observed: Array) -> Array:
+@statistic("steady_mean", "observed", "amplitude", serial=True)
+def spearman(tile: Tile, mean: Array, observed: Array, amplitude: Array | None) -> Array:
+    return tile.average(_discounted(_rank_correlation(tile, mean, observed), amplitude, 0))
+
+
+def _rank_correlation(tile: Tile, mean: Array, observed: Array) -> Array:
     if _is_short(tile):
         x, y = tile.flat(mean), tile.flat(observed)
         ranks = np.empty((2, *x.shape), x.dtype)
@@ -96,7 +110,7 @@ def spearman(tile: Tile, mean: Array, observed: Array) -> Array:
     pair = tile.series(finite(np.array([mean, observed])))
     out = np.empty((2, len(weight), counts.shape[1]))
     concordance.rank_correlation(pair, _order(pair), weight, counts, out)
-    return tile.average(out)
+    return out
 
 
 def _order(keys: Array) -> Array:
@@ -113,8 +127,8 @@ def _concordance(tile: Tile, key: Array, grade: Array, pooled: bool = False) -> 
     if _is_short(tile) and not (pooled and tile.request.cells > 1):
         share = np.empty(tile.weight.size)
         short_series.paired_concordance(tile.flat(key), tile.flat(grade), share)
-        return tile.average(share[None, :, None])
-    return tile.average(_sorted_concordance(tile, key, grade, pooled), pooled=pooled)
+        return share[None, :, None]
+    return _sorted_concordance(tile, key, grade, pooled)
 
 
 def _sorted_concordance(tile: Tile, key: Array, grade: Array, pooled: bool = False) -> Array:
@@ -126,21 +140,21 @@ def _sorted_concordance(tile: Tile, key: Array, grade: Array, pooled: bool = Fal
     return out
 
 
-@statistic("ranking_probs", "category", serial=True)
-def groc(tile: Tile, probs: Array, category: Array) -> Array:
+@statistic("ranking_probs", "category", "ranking_amplitude", serial=True)
+def groc(tile: Tile, probs: Array, category: Array, amplitude: Array | None) -> Array:
     """Up to three categories, Mason and Weigel's comparison of two forecasts is of this key."""
     key = _rounded((1 - probs[0]) / (2 - probs[0] - probs[-1]))
     if len(probs) <= 3:
-        return _concordance(tile, key, category)
+        return tile.average(_discounted(_concordance(tile, key, category), amplitude, 0.5))
     # Sorting still gives the variance by chance, which depends on the observed categories alone.
     out, (_, counts) = _sorted_concordance(tile, key, category), tile.series_weights()
     concordance.paired_probabilities(tile.series(probs), tile.series(category), counts, out[0])
-    return tile.average(out)
+    return tile.average(_discounted(out, amplitude, 0.5))
 
 
-@statistic("ranking_mean", "category", serial=True)
-def two_afc(tile: Tile, mean: Array, category: Array) -> Array:
-    return _concordance(tile, mean, category)
+@statistic("ranking_mean", "category", "ranking_amplitude", serial=True)
+def two_afc(tile: Tile, mean: Array, category: Array, amplitude: Array | None) -> Array:
+    return tile.average(_discounted(_concordance(tile, mean, category), amplitude, 0.5))
 
 
 @statistic("ranking_probs", "category", serial=True)
@@ -150,4 +164,11 @@ def roc_area(tile: Tile, probs: Array, category: Array) -> Array:
         steps = _RESAMPLED_AREA_STEPS if tile.request.resampling else _AREA_STEPS
         return tile.probability_table(probs, category, steps, offset=0.5, sums=2)
     pairs = zip(_rounded(probs), events_of(category, probs), strict=True)
-    return np.stack([_concordance(tile, *pair, pooled=True) for pair in pairs], axis=1)
+    areas = (_concordance(tile, *pair, pooled=True) for pair in pairs)
+    return np.stack(
+        [
+            tile.average(area, pooled=not _is_short(tile) or tile.request.cells > 1)
+            for area in areas
+        ],
+        axis=1,
+    )

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from functools import cached_property, partial
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import xarray as xr
 
+from xclimprob.engine.apply import Out
 from xclimprob.errors import InputError
 from xclimprob.forecast import edges
 from xclimprob.forecast.categories import between_edges
+from xclimprob.forecast.climatology import fitted_climatology
 from xclimprob.forecast.distribution import Distribution, shared_quantiles
 from xclimprob.forecast.kinds import distribution_of
 from xclimprob.forecast.laws import Law
@@ -88,10 +90,52 @@ class Outlook:
         return steady.probs
 
     @cached_property
+    def steady_mean(self) -> Field:
+        """The mean, less what leaving its year out does to a cross-validated forecast's climate.
+
+        Without a high year the climate is lower, so no skill would correlate at −1.
+        """
+        if self._climate is None:
+            return self.mean
+        return Deferred(np.subtract, self.mean, self._fold_shift)
+
+    @cached_property
     def ranking_mean(self) -> Field:
-        """The mean without its seasonal cycle, which the observed categories lack too."""
-        several = np.unique(self.truth.months).size > 1 and "time" in self.whole.dims
-        return self.whole - self.truth.usual(self.whole) if several else self.mean
+        """That without its seasonal cycle, which the observed categories lack too."""
+        if np.unique(self.truth.months).size == 1 or "time" not in self.distribution.dims:
+            return self.steady_mean
+        whole = self.whole if self._climate is None else self.whole - self._fold_shift
+        return whole - self.truth.usual(whole)
+
+    @cached_property
+    def amplitude(self) -> Field | None:
+        """How far a cross-validated mean varies, in standard errors of the climate's, up to 1.
+
+        Below that it is mostly the trace of the years left out, which a correlation would magnify.
+        """
+        return self._amplitude("steady_mean")
+
+    @cached_property
+    def ranking_amplitude(self) -> Field | None:
+        return self._amplitude("ranking_mean")
+
+    def _amplitude(self, of: str) -> Field | None:
+        if self._climate is None or self.request.keeps_time:
+            return None
+        return Deferred(_amplitude, getattr(self, of), self._climate[1], self.observed)
+
+    @cached_property
+    def _climate(self) -> xr.DataArray | None:
+        """The mean and variance of the climatology of each of the forecast's own folds."""
+        if "climatology_mu" not in self.data or "time" not in self.data["climatology_mu"].dims:
+            return None
+        climate = distribution_of(fitted_climatology(self.data))
+        return climate.apply(_mean_and_variance, [], [Out(climate.dtype, {"moment": 2})])[0]
+
+    @cached_property
+    def _fold_shift(self) -> xr.DataArray:
+        mean = cast(xr.DataArray, self._climate)[0]
+        return mean - self.truth.usual(mean)
 
     @property
     def fair_size(self) -> Field | None:
@@ -173,6 +217,17 @@ def _normalised(given: Array) -> Array:
             "'category'; mask any missing-value codes and include every category"
         )
     return probs
+
+
+def _amplitude(mean: Array, variance: Array, observed: Array) -> Array:
+    """NaN where the observations are constant, and so have no correlation with anything."""
+    known = np.isfinite(mean + observed)
+    count = known.sum(axis=0)
+    centre = np.sum(mean, axis=0, where=known, dtype=float) / count
+    squares = np.sum(np.square(mean - centre), axis=0, where=known)
+    ratio = np.sqrt(squares * count / np.sum(variance, axis=0, where=known))
+    varies = np.fmax.reduce(observed) > np.fmin.reduce(observed)
+    return np.broadcast_to(np.where(varies, np.fmin(ratio, 1), np.nan), mean.shape)
 
 
 def _cdf_span(law: Law, observed: Array, out: Array) -> None:
