@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import stats
 
 from tests.support import no_compute
+from xclimprob import InputError
 
 YEARS = pd.date_range("1981", "2100", freq="YS")
 PERIODS = (2071, 2100), (1981, 2010)
@@ -65,6 +66,15 @@ def test_each_month_has_its_own_days_and_stays_lazy():
     with no_compute():
         found = runs.chunk().prob.delta_downscale(obs.chunk(time=50), *PERIODS, by_month=True)
     np.testing.assert_array_equal(found["sample"].isel(member=0)[:4], [31, 29, 31, 30])
+
+
+def test_monthly_counts_are_not_added_to_yearly_ones():
+    runs, obs = cubes(12, 2, 50)
+    monthly = runs.reindex(time=pd.date_range("1981", "2100-12", freq="MS"), method="ffill")
+    with pytest.raises(InputError, match="same periods"):
+        monthly.prob.delta_downscale(obs, *PERIODS)
+    means = obs.assign_attrs(cell_methods="time: mean")
+    np.testing.assert_allclose(monthly.prob.delta_downscale(means, *PERIODS)["sample"], 40)
 
 
 def test_anomalies_have_no_bounds_even_if_they_are_not_named_so():

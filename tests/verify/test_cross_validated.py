@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 import xarray as xr
 
+import xclimprob  # noqa: F401
+
 NULL = {"pearson": 0, "spearman": 0, "two_afc": 0.5, "groc": 0.5}
 
 

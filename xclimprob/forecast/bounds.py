@@ -134,12 +134,13 @@ def _bounds_of(cube: xr.DataArray, limits: Any, panel: Panel) -> tuple[xr.DataAr
     if quantity.bounds == (-np.inf, np.inf):
         return ()
     outputs = [Out(bool), Out(bool), Out(working_dtype(cube))]
-    options = panel.timeline.period, canonical(quantity.units) == "%"
+    ceiling = _ceiling(quantity, _periods(cube))
+    options = panel.timeline.period, np.inf if ceiling is None else float(ceiling.max())
     signed, floored, upper = apply_kernel(
         shown_bounds, [In(cube, ["time"], float)], outputs, *options
     )
     zero = xr.zeros_like(upper)
-    if quantity.is_rainfall:
+    if quantity.is_rainfall and ceiling is None:
         return zero, zero + np.inf
     if panel.timeline.period == 1:
         # What one place shows holds for all. Monthly grids, which may not fit in memory, are

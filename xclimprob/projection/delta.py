@@ -59,6 +59,8 @@ def delta_downscale(
     ratio = is_rainfall(record) or is_rainfall(runs) if ratio is None else ratio
     if ratio and "temperature" in (quantity_of(runs).kind, quantity_of(record).kind):
         raise InputError("A temperature changes by a difference; is one of the inputs rainfall?")
+    if not ratio:
+        _require_same_counts(runs, record)
     climate = _observed_climate(record, years_in(baseline, "baseline"), single_years)
     future, past, labels = windows(runs, period, baseline, warming)
     after, before = (_like_record(monthly_means(runs, w), record) for w in (future, past))
@@ -106,6 +108,18 @@ def delta_downscale(
         + (", with year-to-year variability as observed" if single_years else ""),
         free_running="true",
     )
+
+
+def _require_same_counts(runs: xr.DataArray, record: xr.DataArray) -> None:
+    """A year's count may be its months' total, their mean or their longest spell."""
+    short, long = sorted((runs, record), key=_span)
+    counted = quantity_of(record).kind == "count" and quantity_of(record).rate is None
+    if counted and _span(short) != _span(long) and quantity_of(long).method != "mean":
+        raise InputError(
+            f"The models count over {_span(runs)} months and the observations over "
+            f"{_span(record)}, so the change of one cannot be added to the other. Give both for "
+            "the same periods, as with .prob.season('annual', how='total'), or pass ratio=True."
+        )
 
 
 def _name_of(record: xr.DataArray, by_month: bool) -> str:

@@ -92,6 +92,7 @@ class Fit:
             )
         cube = as_index(in_observed_season(cube, obs), obs)
         detected = rainfall is None and bounds is not None and is_rainfall(obs)
+        detected &= quantity_of(obs).kind != "count"  # Wet days are far less skewed than rain.
         positive = same_quantity(cube, obs) if same_variable is None else same_variable
         settings = Settings(
             method=method,

@@ -9,17 +9,17 @@ _NEARBY_YEARS = 11
 
 
 def shown_bounds(
-    values: Array, signed: Array, floored: Array, upper: Array, period: int, percent: bool
+    values: Array, signed: Array, floored: Array, upper: Array, period: int, ceiling: float
 ) -> None:
     """Whether a record is ever negative, whether zero seems to stop it, and any ceiling.
 
-    A ceiling is a round number that it keeps meeting and never passes. A ``percent`` needs no
-    repeated 100 as evidence. Only what has a floor has a ceiling.
+    A ceiling is a round number that it keeps meeting and never passes. The quantity's own
+    ``ceiling`` needs no such evidence. Only what has a floor has a ceiling.
     """
     seen = np.isfinite(values)
     most = np.max(values, axis=0, where=seen, initial=-np.inf)
     signed[:] = np.min(values, axis=0, where=seen, initial=np.inf) < 0
-    upper[:] = np.where(percent & ~signed & (most <= 100), 100, np.inf)
+    upper[:] = np.where(~signed & (most <= ceiling), ceiling, np.inf)
     for cell in np.flatnonzero(~signed & np.isin(most, (1, 100, 365, 366))):
         record, top = values[seen[:, cell], cell], most[cell]
         whole = bool((record % 1 == 0).all())
