@@ -12,10 +12,12 @@ import xclimprob as xcp
 from tests.benchmarks.harness import report
 from tests.support import DATA
 from tests.timeseries.oracle import DenseModel, mixture_quantiles
-from tests.timeseries.real import CITY_CUTOFFS, CITY_VARIABLES, cities, crutem
-from xclimprob.timeseries.trend import TREND_METHODS
+from tests.timeseries.real import CITY_VARIABLES, cities, crutem
+from xclimprob.kernels.trends.spread import LONGEST_OUTLOOK
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
+# Ten of these lie 25 years or more before the end of the cities' records.
+CUTOFFS = range(1978, 2015, 2)
 
 
 def statsmodels_forecast(values, horizon, covariates=None, **options):
@@ -120,45 +122,95 @@ def grid():
         report(f"CRUTEM3, {name}: coverage", coverage, " %", detail=f"CRPS {crps:.3f}")
 
 
-def panel():
-    everything = cities(DATA)
-    four = everything[CITY_VARIABLES]
-
-    def show(name, data, cutoffs, method="auto"):
+def score_outlooks(name, data, cutoffs, methods=("auto",)):
+    """MAE skill over years 1 to 7, and the coverage of 90 % intervals by years ahead."""
+    for method in methods:
         scores = xcp.backtest(
-            lambda train, horizon: train.prob.trend_forecast(horizon, method=method),
+            lambda train, horizon, method=method: train.prob.trend_forecast(horizon, method=method),
             data,
             cutoffs=cutoffs,
-            horizon=7,
-        )
-        skill, coverage = (np.atleast_1d(scores[f"overall_{k}"]) for k in ("mae_skill", "coverage"))
-        each = np.round(skill if len(skill) <= 4 else [skill.min(), skill.max()], 3).tolist()
-        limits = (
-            f"{scores['score_lower'].item() / 100:.3f} to {scores['score_upper'].item() / 100:.3f}"
-        )
-        detail = f"{limits}; by variable {each}; coverage {100 * coverage.mean():.1f} %"
-        report(name, scores["score"].item() / 100, detail=detail)
+            horizon=LONGEST_OUTLOOK,
+        ).compute()
+        near = scores.sel(horizon=slice(7))
+        loss = near["mae"] * near["count"]
+        reference = loss / (1 - near["mae_skill"])
+        # Variables in different units are scored one by one.
+        together = "horizon" if isinstance(data, xr.Dataset) else None
+        skill = 1 - loss.sum(together) / reference.sum(together)
+        spans = {"1–7": slice(7), "8–20": slice(8, 20), "21–30": slice(21, 30), "25": [25]}
+        held = [
+            f"{label}: {100 * part['coverage'].weighted(part['count']).mean().item():.1f} %"
+            for label, years in spans.items()
+            for part in [scores.sel(horizon=years)]
+        ]
+        report(f"{name}, {method}", skill.mean().item(), detail="coverage " + ", ".join(held))
 
-    for method in TREND_METHODS:
-        show(f"Cities, {method}", four, CITY_CUTOFFS, method)
-    show("Cities, the other 27 variables", everything.drop_vars(CITY_VARIABLES), CITY_CUTOFFS)
-    show("Cities, earlier cutoffs", four, [1990, 1995, 2000])
-    show("Cities, cutoff 2014", four, [2014])
-    show("CRUTEM3 annual means", crutem(DATA).prob.season("annual"), range(1960, 2004, 7))
+
+def annual_sets():
+    """The real sets that shaped ``auto``; then the third set aside, and two that mix both."""
+    table, boxes = cities(DATA), crutem(DATA).prob.season("annual")
+    aside, west = list(table)[2::3], boxes["lon"] <= -112.5
+    late, long = CUTOFFS, range(1935, 2004, 4)
+    records = DATA / "monthly_records"
+    world = xr.load_dataset(records / "HadCRUT.5.0.1.0.analysis.summary_series.global.monthly.nc")
+    pacific = xcp.open_cube(records / "kaplan_sst_anom_tropical_pacific.nc").prob.season("annual")
+    shaping = {
+        "City temperature": (table["Avg.Temp"], late),
+        "Cities, 21 variables": (table.drop_vars(aside), late),
+        "City temperature, 6 to 20 years": (table["Avg.Temp"][30:], range(1985, 2000, 2)),
+        "CRUTEM3, east": (boxes.sel(lon=~west), long),
+        "HadCRUT5, global": (world["tas_mean"].prob.season("annual"), range(1900, 2015, 3)),
+    }
+    unseen = {
+        "Cities, 10 other variables": (table[aside], late),
+        "City minimum temperature": (table["Avg.Tmin"], late),
+        "CRUTEM3, west": (boxes.sel(lon=west), long),
+        "Kaplan SST": (pacific.isel(lat=slice(0, None, 2), lon=slice(0, None, 3)), long),
+        "Cities, four variables": (table[CITY_VARIABLES], late),
+        "CRUTEM3, all": (boxes, long),
+    }
+    return shaping, unseen
+
+
+def outlooks():
+    for name, case in annual_sets()[0].items():
+        score_outlooks(name, *case, ("auto", "pooled", "median"))
+    # Variables lend each other nothing, so as variables the cities are single series.
+    alone = cities(DATA)["Avg.Temp"].reset_coords(drop=True).rename(station="variable")
+    score_outlooks("City temperature, each alone", alone, CUTOFFS)
+
+
+def unseen_outlooks():
+    for name, case in annual_sets()[1].items():
+        score_outlooks(name, *case, ("auto", "pooled", "median"))
+
+
+def simulated_outlooks():
+    """Panels of four independent stations, or single series, whose truth is known."""
     rng = np.random.default_rng(7)
-    for name, stations, shared in (
-        ("one station", 1, 0.0),
-        ("40 stations", 40, 0.0),
-        ("40 correlated", 40, 0.8),
-    ):
-        scenarios = 400 if stations == 1 else 40
-        noise = shared * rng.standard_normal((72, scenarios, 1))
-        noise = noise + np.sqrt(1 - shared**2) * rng.standard_normal((72, scenarios, stations))
-        data = xr.DataArray(noise, {"time": range(1950, 2022)}, ("time", "scenario", "station"))
-        show(f"Trendless noise, {name}", data, CITY_CUTOFFS)
+    noise, years = rng.standard_normal((90, 2000, 4)), np.arange(90)[:, None, None]
+    one = noise[..., :1]
+    gaps = np.where((rng.random(one.shape) < 0.4) & (years < 60), np.nan, 0)
+    cases = {
+        "Noise, four stations": noise[:, :500],
+        "Noise, one series": one,
+        "Noise, 20 years": one[40:],
+        "Noise, 8 years": one[52:],
+        "A steady trend": one + 0.04 * years,
+        "A steady trend, 40 % missing": one + 0.04 * years + gaps,
+        "A steep trend, 10 years": (one + 0.3 * years)[50:],
+        "Persistent noise": lfilter([1], [1, -0.6], one, axis=0),
+        "A random walk": one.cumsum(axis=0),
+        "Rare counts": rng.poisson(0.7, one.shape).astype(float),
+    }
+    for name, values in cases.items():
+        time = range(2030 - len(values), 2030)
+        data = xr.DataArray(values, {"time": time}, ("time", "variable", "station"))
+        score_outlooks(name, data, [1999])
 
 
 if __name__ == "__main__":
-    for study in (reference, mcmc, grid, panel):
+    annual = (outlooks, unseen_outlooks, simulated_outlooks)
+    for study in (reference, mcmc, grid, *annual):
         if study.__name__ in (sys.argv[1:] or [study.__name__]):
             study()

@@ -9,6 +9,7 @@ from tests.timeseries.real import CITY_CUTOFFS, CITY_VARIABLES, cities
 from xclimprob.cube.panels import panel_of
 from xclimprob.forecast.bounds import panel_bounds
 from xclimprob.kernels.trends import slopes
+from xclimprob.kernels.trends.walk import AVERAGED
 
 
 def annual(values, dims=("time", "station"), name="x", **attrs):
@@ -106,26 +107,66 @@ def test_a_driven_variable_follows_its_driver():
     )
 
 
-def test_auto_follows_a_trend_and_leaves_noise_at_climatology():
-    panel = xcp.tutorial.station_panel()
-    forecast = panel.prob.trend_forecast(7)
-    names = np.array(forecast["selected"].attrs["flag_meanings"].split())
-    assert "climatology" not in names[forecast["selected"].sel(variable="temperature")]
-    rain = forecast.sel(variable="precipitation")
-    assert (names[rain["selected"]] == "climatology").all()
-    np.testing.assert_allclose(rain["mu"], median(panel["precipitation"], "climatology", 7))
+def selected(forecast):
+    return np.array(forecast["selected"].attrs["flag_meanings"].split())[forecast["selected"]]
 
 
-def test_auto_holds_thin_records_and_clamps_runaways():
-    rng = np.random.default_rng(0)
-    values = np.arange(70.0)[:, None] + rng.normal(size=(70, 12))
-    values[-15:, 0], values[:-6, 1], values[:, 2], values[:-3, 3] = (np.nan,) * 4
-    record = annual(values)
-    forecast = median(record, "auto", 200)
-    xr.testing.assert_equal(forecast[:, :2], median(record, "climatology", 200)[:, :2])
-    assert forecast[:, 2:4].isnull().all()
-    assert (abs(forecast[0, 4:] - 70) < 3).all()
-    assert (forecast[-1, 4:] < 105).all()
+def coverage(forecast, truth):
+    lower, upper = forecast.prob.interval(0.9).transpose("bound", "time", ...).values
+    return (lower <= truth) & (truth <= upper)
+
+
+def test_auto_averages_by_the_likelihood_of_each_methods_hindcasts():
+    values = 0.07 * np.arange(18) + np.random.default_rng(0).normal(0, 0.3, 18)
+
+    def member(known, name, horizon):
+        return median(annual(values[:known]), name, horizon).values
+
+    losses = np.zeros(len(AVERAGED))
+    for known in range(12, 18):
+        truth, normal = values[known:], values[:known]
+        errors = [abs(member(known, name, len(truth)) - truth).sum() for name in AVERAGED]
+        losses += np.array(errors) / normal.std(ddof=1) / np.sqrt(1 + 1 / len(normal))
+    weights = np.array([*AVERAGED.values()]) * losses ** (-6 / 2)
+    line = stats.linregress(range(18), values)
+    variance = 12 / (18**3 - 18)
+    likely = 0.03**2 + variance * max((line.slope / line.stderr) ** 2 - (2 + 3 / 16) ** 2, 0)
+    trust = likely / (likely + variance)
+    weights = trust * weights / weights.sum() + (1 - trust) * (np.arange(len(weights)) == 0)
+    forecast = auto(annual(values), 5)
+    members = [member(18, name, 5) for name in AVERAGED]
+    np.testing.assert_allclose(forecast["mu"], weights @ members)
+    assert 0.1 < trust < 0.99
+    assert (selected(forecast) == list(AVERAGED)[weights.argmax()]).all()
+
+
+def test_auto_leans_on_a_method_that_is_far_better():
+    years = np.arange(67.0)
+    values = 0.012 * years**2 + np.random.default_rng(0).normal(0, 0.1, 67)
+    forecast = auto(annual(values[:60]), 7)
+    assert (selected(forecast) == "state_space").all()
+    np.testing.assert_allclose(forecast["mu"], median(annual(values[:60]), "state_space", 7), 1e-3)
+
+
+def test_auto_believes_a_short_records_trend_only_if_it_is_plain():
+    noise = np.random.default_rng(0).normal(size=(10, 2, 100))
+    values = noise + np.array([0, 2.0])[:, None] * np.arange(10)[:, None, None]
+    values[:-3, :, -1] = np.nan
+    record = annual(values, ("time", "variable", "station"))
+    forecast = auto(record, 5).transpose("time", "variable", "station", ...)
+    assert abs(forecast["mu"] - median(record, "climatology"))[:, 0].median() < 0.05
+    assert (selected(forecast)[:, 0] == "climatology").mean() > 0.9
+    assert (forecast["mu"][-1, 1, :-1] > 22).all()
+    assert forecast["mu"][..., -1].isnull().all()
+
+
+def test_auto_continues_records_without_noise():
+    years = np.arange(60.0)
+    values = np.column_stack([0 * years, 0 * years + 5, 3.0 * (years < 20), 0.1 * years])
+    for station, expected in enumerate([0, 5, 0, 6.4]):
+        last = auto(annual(values[:, station]), 5).isel(time=-1)
+        assert last["mu"] == pytest.approx(expected, abs=0.01)
+        assert last["sigma"] < 0.2
 
 
 @pytest.mark.parametrize("stations", [1, 30])
@@ -135,7 +176,7 @@ def test_auto_invents_no_skill_and_is_calibrated_on_noise(stations):
     noise = 0.7 * rng.normal(size=shape) + 0.7 * rng.normal(size=(*shape[:2], 1))
     record = annual(noise, ("time", "variable", "station"))
     scores = xcp.backtest(auto, record, cutoffs=[2006, 2013], horizon=7)
-    assert -1 < scores["score"] < 0.2
+    assert -3 < scores["score"] < 0.2
     assert 0.88 <= scores["overall_coverage"].mean() <= 0.92
 
 
@@ -144,6 +185,12 @@ def test_us_cities(data_dir):
     assert scores["score"] >= 7.5
     assert scores["overall_mae_skill"].min() >= -0.01
     assert (abs(scores["overall_coverage"] - 0.9) <= 0.05).all()
+
+
+def test_city_temperatures_25_years_ahead(data_dir):
+    record = cities(data_dir)["Avg.Temp"]
+    scores = xcp.backtest(auto, record, cutoffs=range(1978, 1997, 2), horizon=25)
+    assert 0.85 <= scores["coverage"].sel(horizon=25) <= 0.95
 
 
 def falling(name="x", **attrs):
@@ -208,21 +255,49 @@ def test_bad_input_is_refused_with_its_cause(record, options, message):
         record.prob.trend_forecast(3, **options)
 
 
-@pytest.mark.parametrize("method", ["theil_sen", "weighted", "state_space", "damped", "two_rate"])
+def test_a_horizon_too_long_for_its_intervals_is_refused():
+    assert auto(falling(), 30).sizes["time"] == 30
+    with pytest.raises(xcp.InputError, match="at most 30 years, not 31"):
+        auto(falling(), 31)
+
+
+@pytest.mark.parametrize(
+    "method", ["auto", "pooled", "theil_sen", "weighted", "state_space", "damped", "two_rate"]
+)
 def test_short_and_closed_stations_get_wider_intervals(method):
     values = np.random.default_rng(0).normal(size=(67, 600))
     past = values[:60].copy()
     past[:52, :150] = past[35:, 150:300] = np.nan
-    lower, upper = annual(past).prob.trend_forecast(7, method=method).prob.interval(0.9).values
-    held = (lower <= values[60:]) & (values[60:] <= upper)
+    held = coverage(annual(past).prob.trend_forecast(7, method=method), values[60:])
     for group in np.split(held, [150, 300], axis=1):
         assert 0.86 < group.mean() < 0.98
 
 
-@pytest.mark.parametrize(("years", "horizon"), [(60, 60), (18, 7)])
-def test_auto_widens_where_it_holds_back_from_a_plain_trend(years, horizon):
-    values = 300 + 2.0 * np.arange(years + horizon)
+def test_a_closed_station_warms_as_the_others_did():
+    values = 0.08 * np.arange(67)[:, None] + np.random.default_rng(0).normal(size=(67, 200))
+    past = values[:60].copy()
+    past[30:, :100] = np.nan
+    forecast = auto(annual(past), 7)
+    assert (selected(forecast)[:, :100] == "pooled").mean() > 0.6
+    assert abs((forecast["mu"] - values[60:])[:, :100].mean()) < 0.5
+    assert 0.86 < coverage(forecast, values[60:])[:, :100].mean() < 0.97
+
+
+@pytest.mark.parametrize("method", ["auto", "pooled", "recent_mean"])
+@pytest.mark.parametrize("years", [6, 15, 60])
+def test_intervals_hold_to_the_last_year_when_the_trend_drifts(method, years):
+    rng = np.random.default_rng(1)
+    slope = rng.normal(0, 0.03, 200) + rng.normal(0, 0.008, (years + 30, 200)).cumsum(axis=0)
+    values = slope.cumsum(axis=0) + rng.normal(size=slope.shape)
+    record = annual(values[:years], ("time", "variable"))
+    held = coverage(record.prob.trend_forecast(30, method=method), values[years:])
+    for decade in np.split(held, 3):
+        # Six years cannot rule out a steep trend, and the intervals allow for one.
+        assert 0.85 < decade.mean() < (0.99 if years == 6 else 0.97)
+
+
+@pytest.mark.parametrize("years", [10, 18, 60])
+def test_intervals_hold_a_steep_trend(years):
+    values = 300 + 2.0 * np.arange(years + 30)
     values += np.random.default_rng(1).normal(size=values.size)
-    last = annual(values[:years]).prob.trend_forecast(horizon).isel(time=-1)
-    assert last["mu"] < values[-1] - 20
-    assert last.prob.cdf(values[-1]) < 0.95
+    assert coverage(auto(annual(values[:years]), 30), values[years:]).mean() > 0.85

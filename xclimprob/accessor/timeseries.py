@@ -103,17 +103,17 @@ class TimeSeriesMethods(AccessorBase):
     ) -> xr.Dataset:
         """Forecast the coming years of an annual panel of stations or grid cells.
 
-        The spread comes from the method's own errors in hindcasts within the record. NaN and ±inf
-        are gaps. A station with fewer than four values is NaN. Stations inform one another, so a
-        lazy panel is computed in one task.
+        The spread allows for a trend that changes, and is corrected by the method's errors in
+        hindcasts within the record. NaN and ±inf are gaps. A station with fewer than four values
+        is NaN. Stations inform one another, so a lazy panel is computed in one task.
 
         Parameters
         ----------
         horizon
-            Years to forecast, after the record's last.
+            Years to forecast, after the record's last; at most 30.
         method
-            ``"auto"`` chooses for each variable, for years 1 to 3 and for later years, and stays
-            at climatology unless hindcasts show a gain. Or one of ``climatology``,
+            ``"auto"`` averages seven methods, with more weight for those whose hindcasts of the
+            variable were better. Or one of ``climatology``,
             ``recent_mean``, ``recent_mean_20``, ``theil_sen``, ``pooled``, ``state_space``,
             ``damped``, ``neighbours``, ``weighted``, ``two_rate``, ``horizon_blend``,
             ``anchored``, ``driven``, ``calibrated``, ``per_station``, ``mean`` and ``median``.
@@ -127,7 +127,7 @@ class TimeSeriesMethods(AccessorBase):
         -------
         Dataset
             A Student t or an ensemble along ``time``, and along ``variable`` if there are several.
-            With ``"auto"``, ``selected`` is a CF flag that names the method used.
+            With ``"auto"``, ``selected`` is a CF flag that names the method of largest weight.
 
         Examples
         --------

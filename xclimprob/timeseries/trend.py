@@ -13,6 +13,7 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Bounds
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.trends.outlook import trend_outlook
+from xclimprob.kernels.trends.spread import LONGEST_OUTLOOK
 from xclimprob.kernels.trends.walk import METHODS
 from xclimprob.timeseries.result import check_request, record_forecast
 
@@ -34,7 +35,7 @@ def trend_forecast(
     panel = panel_of(obj, variable)
     record = panel.record
     check_request(record, horizon, paths, seed)
-    _check(panel, method, record.sizes.get("variable", 1))
+    _check(panel, method, horizon, record.sizes.get("variable", 1))
     values = record if "variable" in record.dims else record.expand_dims("variable")
     lat, lon = _positions(panel)
     core = {dim: values.sizes[dim] for dim in ("variable", *lat.dims)}
@@ -51,7 +52,7 @@ def trend_forecast(
     variables = dict(zip(names, found[4:] or found[:3], strict=True))
     if method == "auto":
         variables["selected"] = found[3].assign_attrs(
-            long_name="method selected",
+            long_name="method of largest weight",
             flag_values=np.arange(len(METHODS), dtype=np.int8),
             flag_meanings=" ".join(METHODS),
         )
@@ -71,7 +72,7 @@ def outlook_of_places(values: np.ndarray, lat: np.ndarray, lon: np.ndarray, *res
     trend_outlook(*flat, *arguments)
 
 
-def _check(panel: Panel, method: str, variables: int) -> None:
+def _check(panel: Panel, method: str, horizon: int, variables: int) -> None:
     if method not in TREND_METHODS:
         raise InputError(f"There is no method {method!r}; choose from {', '.join(TREND_METHODS)}")
     if method == "driven" and variables < 2:
@@ -80,6 +81,12 @@ def _check(panel: Panel, method: str, variables: int) -> None:
         raise InputError(
             f"trend_forecast needs one value a year, and this record has {panel.timeline.period}. "
             "Take a season or the whole year first with .prob.season(...), or use bsts_forecast"
+        )
+    if horizon > LONGEST_OUTLOOK:
+        raise InputError(
+            f"horizon must be at most {LONGEST_OUTLOOK} years, not {horizon}: further ahead, a "
+            "record alone gives no interval that can be trusted. Use climate projections, or give "
+            "one to bsts_forecast as a covariate"
         )
     if panel.timeline.size < 4:
         raise InputError(f"The record has {panel.timeline.size} years, and needs at least 4")

@@ -17,10 +17,19 @@ from xclimprob.kernels.records.recent import (
     recent_climatology,
 )
 from xclimprob.kernels.trends.network import Network
-from xclimprob.kernels.trends.slopes import Line, damped_smoothing, regress, theil_sen, years_of
+from xclimprob.kernels.trends.slopes import (
+    Line,
+    damped_smoothing,
+    regress,
+    slope_variance,
+    theil_sen,
+    years_of,
+)
 
 _TREND_YEARS, _RECENT_YEARS, _LONGEST_YEARS = 40, 20, 80
 _HALF_LIFE, _KEPT = 15.0, 0.75
+# The sd of real slopes, in noise per year: 0.15 K a decade, where years differ by 0.5 K.
+_USUAL_SLOPE = 0.03
 _STATE_SPACE = Model(horizon=1, damping=0.98, persistence=0.0)
 _FITTED_TOGETHER = 256
 
@@ -69,6 +78,36 @@ class Origin:
         return self.noise > least_scale(self.normal[0])
 
     @cached_property
+    def normal_slope_variance(self) -> Array:
+        return slope_variance(self.used)
+
+    @cached_property
+    def slope_variance(self) -> Array:
+        """That of a slope through the recent years, which the methods mostly rest on."""
+        return slope_variance(np.isfinite(self.values[-_TREND_YEARS:]))
+
+    @cached_property
+    def likely_slope(self) -> Array:
+        """The squared slope to expect, in noise per year: the usual, and any that is plain."""
+        own = (self.normal_line.slope / self.noise) ** 2
+        # About the 97.5 % point of Student's t, since a short record misjudges its noise too.
+        chance = (2 + 3 / (self.normal[2] - 1)) ** 2 * self.normal_slope_variance
+        return _USUAL_SLOPE**2 + np.maximum(own - chance, 0)
+
+    @cached_property
+    def trust(self) -> Array:
+        """The share of a fitted trend to believe: nearly all, for a full record among others."""
+        stations = np.maximum(self.changes.sum(axis=-1, keepdims=True), 1)
+        excused = 12 / (_TREND_YEARS**3 - _TREND_YEARS) * (1 - 1 / stations)
+        doubt = np.maximum(self.slope_variance - excused, 0)
+        return self.changes * self.likely_slope / (self.likely_slope + doubt)
+
+    @property
+    def changes(self) -> Array:
+        """Whether the climatology's years differ at all, if only by a trend."""
+        return self.normal[1] > least_scale(self.normal[0])
+
+    @cached_property
     def robust_line(self) -> Line:
         window = self.values[-_TREND_YEARS:]
         line = theil_sen(window)
@@ -80,6 +119,12 @@ class Origin:
         # A flat record says nothing of others, and an almost flat one must not shout.
         lends &= self.varies
         return np.where(lends, np.clip(slope / self.noise, -1, 1), np.nan)
+
+    @cached_property
+    def borrows(self) -> Array:
+        """Stations too thin to lend a slope, whose pooled slope is thus the others' alone."""
+        lends = np.isfinite(self.shareable(self.normal_line.slope))
+        return ~lends & lends.any(axis=-1, keepdims=True) & self.changes
 
     def shrunk(self, slope: Array, own: float) -> Array:
         """The share ``own`` of a station's slope; the regional and global ones halve the rest."""

@@ -41,9 +41,16 @@ def years_of(values: Array) -> Array:
 def regress(y: Array, x: Array, weights: Array) -> Line:
     """Weighted least squares along the first axis. The slope is NaN where ``x`` is constant."""
     level, centre = masked_mean(y, weights), masked_mean(x, weights)
-    spread = masked_mean((x - centre) ** 2, weights)
-    shared = masked_mean((x - centre) * (y - level), weights)
+    x, y = np.where(weights, x - centre, 0), np.where(weights, y - level, 0)
+    pull = weights * x
+    spread, shared = (np.einsum("t...,t...->...", pull, other) for other in (x, y))
     return Line(level, shared / np.where(spread > 0, spread, np.nan), centre)
+
+
+def slope_variance(seen: Array) -> Array:
+    """That of a least-squares slope through the ``seen`` years, for unit noise; huge if none."""
+    count, first, second = np.tensordot(years_of(seen).ravel() ** np.arange(3)[:, None], seen, 1)
+    return 1 / np.maximum(second - first**2 / np.maximum(count, 1), 1e-9)
 
 
 def median(rows: Array) -> Array:
