@@ -8,7 +8,8 @@ import xarray as xr
 
 import xclimprob as xcp
 from xclimprob.engine import limits
-from xclimprob.seasonal.methods import linear
+from xclimprob.engine.deferred import unread_together
+from xclimprob.seasonal.methods.table import Method
 
 MODELS, OBS = xcp.tutorial.seasonal("rainfall", models=3, members=4, years=14, shape=(4, 5))
 
@@ -21,7 +22,9 @@ def at_once():
 @pytest.fixture
 def waiting(at_once, monkeypatch):
     monkeypatch.setattr(limits, "DEFERRED", 0)
-    return MODELS.prob.regress_downscale(OBS)
+    forecast = MODELS.prob.regress_downscale(OBS)
+    assert unread_together(forecast, "mu", "sigma")
+    return forecast
 
 
 READS = {
@@ -53,7 +56,7 @@ def test_xarray_writes_it(waiting, at_once, tmp_path):
 
 
 def test_the_default_chain_never_fits_each_model(waiting, monkeypatch):
-    monkeypatch.setattr(linear, "fit", None)
+    monkeypatch.setattr(Method, "fit", None)
     weights = dict(zip(MODELS.model.values, [1, 0, 2], strict=True))
     for forecast in (waiting, waiting.isel(time=-1), waiting.transpose("lon", ...)):
         assert forecast.prob.mme_combine(weights=weights).prob.tercile_probs().notnull().any()

@@ -133,8 +133,8 @@ class Fit:
             training = training.sel(time=times)
         if season := self.means[0].attrs.get("model_season"):
             training.attrs["model_season"] = season
-        if times is None and self._method.fit is linear.fit and is_worth_waiting(training):
-            return waiting_forecast(training, self.settings, like=self.record)
+        if times is None and self._method.regress is linear.fit and is_worth_waiting(training):
+            return waiting_forecast(self._method, training, self.settings, like=self.record)
         fitted = self._method.fit(training, self.settings)
         fitted["flag"] = checked_flags(fitted, training)
         return per_model_forecast(fitted, training, self.settings, like=self.record)

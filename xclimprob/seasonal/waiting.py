@@ -17,6 +17,7 @@ from xclimprob.forecast.dataset import STUDENT
 from xclimprob.seasonal.carried import checksums_of, per_model_forecast
 from xclimprob.seasonal.flags import FLAG_ATTRS, checked_flags
 from xclimprob.seasonal.methods import linear
+from xclimprob.seasonal.methods.table import Method
 from xclimprob.seasonal.settings import Settings
 
 
@@ -31,8 +32,10 @@ def is_worth_waiting(training: xr.Dataset) -> bool:
     )
 
 
-def waiting_forecast(training: xr.Dataset, settings: Settings, like: xr.DataArray) -> xr.Dataset:
-    """What `per_model_forecast` would make of `linear.fit`."""
+def waiting_forecast(
+    method: Method, training: xr.Dataset, settings: Settings, like: xr.DataArray
+) -> xr.Dataset:
+    """What `per_model_forecast` would make of a linear method's fit."""
     real_time = ~np.isin(training["time"].values, training["training_time"].values)
     if real_time.any():
         # A warning must not wait, and a local fit of those years is enough to give it.
@@ -40,7 +43,7 @@ def waiting_forecast(training: xr.Dataset, settings: Settings, like: xr.DataArra
         checked_flags(linear.fit(now, replace(settings, neighbourhood=0)), now)
     # The forecast shows the observations' arrays, which its user may edit.
     own = training.assign({n: a.copy() for n, a in training.items() if "model" not in a.dims})
-    fitted = once(lambda: own.assign(linear.fit(own, settings)))
+    fitted = once(lambda: own.assign(method.fit(own, settings)))
 
     def part(name: str) -> Callable[[], xr.Variable]:
         return lambda: fitted().variables[name]
