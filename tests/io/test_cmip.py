@@ -391,3 +391,16 @@ def test_a_dry_month_or_a_desert_is_no_mistake_in_units(tmp_path):
             path = tmp_path / folder / f"pr_Amon_{model}_ssp245_r1i1p1f1_gn.nc"
             constant(path, 2015, 2015, value, "pr", "mm/day")
         assert xcp.open_cmip(tmp_path / folder).sizes["model"] == 2
+
+
+def test_files_of_different_levels_are_not_joined(tmp_path):
+    def at_level(run, year, plev, units):
+        path = write(tmp_path, run, year, f"{year}-12", value=250)
+        xr.load_dataset(path).assign_coords(plev=((), plev, {"units": units})).to_netcdf(path)
+
+    at_level("A historical r1i1p1f1", "2014", 85000.0, "Pa")
+    at_level("A ssp245 r1i1p1f1", "2015", 850.0, "hPa")
+    assert xcp.open_cmip(tmp_path).sizes["time"] == 24
+    at_level("B ssp245 r1i1p1f1", "2015", 50000.0, "Pa")
+    with pytest.raises(InputError, match="plev = 50000"):
+        xcp.open_cmip(tmp_path)

@@ -343,3 +343,120 @@ def test_days_and_weeks_reopen_as_they_were_saved(tmp_path, suffix, step, days):
     cube = cube.assign_coords(days=("time", [float(days)] * 3))
     again = xcp.open_cube(cube.prob.save(tmp_path / f"saved{suffix}"))
     xr.testing.assert_equal(again, cube)
+
+
+def test_each_column_takes_the_scale_in_its_own_line(opened):
+    text = (
+        "# TG : Mean temperature in (0.1 degrees Celsius)\n"
+        "# RH : Precipitation amount (in 0.1 mm) (-1 for <0.05 mm)\n"
+        "# SQ : Sunshine\n"
+        "# STN,YYYYMMDD,TG,RH,SQ\n1,20010101,-1,-1,7\n1,20010102,125,31,8"
+    )
+    for name, units, values in (
+        ("TG", "degC", [-0.1, 12.5]),
+        ("RH", "mm", [0, 3.1]),
+        ("SQ", None, [7, 8]),
+    ):
+        cube = opened(text, variable=name)
+        assert (cube.attrs.get("units"), cube.values.ravel().tolist()) == (units, values)
+    assert quantity_of(opened(text, variable="RH")).is_rainfall
+
+
+@pytest.mark.parametrize(
+    ("text", "units", "value"),
+    [
+        (
+            "24-28 TG : Mean in 0.1 &#176;C\n\nSTAID,SOUID,DATE,TG,Q_TG\n1,2,20010101,25,0",
+            "degC",
+            2.5,
+        ),
+        ("Rainfall (tenths of mm)\nyear,Jan,Feb\n1991,25,1\n1992,1,1", "mm", 2.5),
+        ("Rain days (0.1 mm)\nyear,Jan,Feb\n1991,25,1\n1992,1,1", None, 25),
+        ("year,rain (0.1 mm)\n1991,25", "0.1 mm", 25),
+        (
+            "STATION,DATE,LATITUDE,LONGITUDE,ELEVATION,NAME,PRCP,PRCP_ATTRIBUTES\n"
+            'US1,2001-01-01,1,2,3,Town,25,",,W"',
+            "0.1 mm",
+            25,
+        ),
+        ("STATIONS_ID;MESS_DATUM_BEGINN;MESS_DATUM_ENDE;MO_RR\n4;20010101;20010131;25", None, 25),
+    ],
+    ids=range(6),
+)
+def test_tenths_and_flags(opened, text, units, value):
+    cube = opened(text)
+    assert (cube.attrs.get("units"), cube.values.flat[0]) == (units, value)
+
+
+@pytest.mark.parametrize(
+    ("title", "units", "season"),
+    [
+        ("U.S. monthly rainfall", None, 6),
+        ("Pluviométrie mensuelle en mm", "mm", 6),
+        ("Precipitation\nUnits: Inches", "Inches", 6),
+        ("River discharge near the rain gauge", None, 2),
+    ],
+)
+def test_a_title_names_rain(opened, title, units, season):
+    roman = "I,II,III,IV,V,VI,VII,VIII,IX,X,XI,XII"
+    cube = opened(f"{title}\nyear,{roman}\n1991{',2' * 12}\n1992{',2' * 12}").prob.season("JJA")
+    assert cube.attrs.get("units") == units
+    np.testing.assert_allclose(cube, season)
+
+
+@pytest.mark.parametrize(
+    ("head", "code", "count"),
+    [
+        ("year,rain", -1, 20),
+        ("year,rain", -88.8, 20),
+        ("year,rain anomaly", -1, 21),
+        ("year,tmin", -1, 21),
+        ("Missing value: -1\nyear,flow", -1, 20),
+        ("Missing days: 9\nyear,flow", 9, 21),
+    ],
+)
+def test_other_codes_for_missing_values(opened, head, code, count):
+    rows = [f"{1980 + at},{value}" for at, value in enumerate([*range(20), code])]
+    assert opened("\n".join([head, *rows])).count() == count
+
+
+def test_dates_that_a_spreadsheet_swapped_are_refused(tmp_path):
+    swapped = [[datetime.datetime(2001, day, 1), day] for day in range(1, 13)]
+    path = workbook(tmp_path / "book.xlsx", rain=["date,rain", *swapped, "13/01/2001,13"])
+    with pytest.raises(xcp.InputError, match=r"Line 14.*swapped"):
+        xcp.open_cube(path)
+
+
+@pytest.mark.parametrize("ending", ["csv", "tsv"])
+def test_saved_text_keeps_anomalies_and_categories(tmp_path, ending):
+    models, obs = xcp.tutorial.seasonal("temperature", shape=(2, 2), models=1)
+
+    def reopened(cube):
+        cube.prob.save(tmp_path / f"x.{ending}", overwrite=True)
+        return xcp.open_cube(tmp_path / f"x.{ending}")
+
+    assert quantity_of(reopened(obs.prob.anomalies())).difference == "anomaly"
+    assert not quantity_of(reopened(obs)).difference
+    fixed = {"edges": obs.quantile([0.1, 0.9]).values.tolist()}
+    for made, scored in [({"levels": (0.2, 0.8)}, {"categories": (0.2, 0.8)}), (fixed, fixed)]:
+        if ending == "csv" or "levels" in made:
+            again = reopened(models.isel(model=0).prob.tercile_probs(**made))
+            xr.testing.assert_allclose(
+                again.prob.skill(obs, scores="rps"), again.prob.skill(obs, scores="rps", **scored)
+            )
+
+
+@pytest.mark.parametrize(
+    ("name", "event"),
+    [
+        ("Probabilité de pluie < 270 mm", "below"),
+        ("Probabilité de non-dépassement", "below"),
+        ("Probabilidad de no excedencia", "below"),
+        ("Unterschreitungswahrscheinlichkeit", "below"),
+        ("Chance of rain not above 5 mm", "below"),
+        ("Chance of rain not less than 5 mm", "above"),
+        ("Überschreitungswahrscheinlichkeit", "above"),
+    ],
+)
+def test_the_event_of_another_centres_probability(name, event):
+    assert quantity_of(xr.DataArray(name=name)).event == event

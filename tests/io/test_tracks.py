@@ -136,3 +136,9 @@ def test_the_us_status_et_is_an_extrapolated_fix_and_not_an_extratropical_one(re
         IBTRACS.replace("main,TS,40", "main,ET,40").replace("997,main, ,", "997,main,ET,")
     )
     np.testing.assert_array_equal(tracks.tropical[0], [1, 1, 0])
+
+
+def test_the_north_atlantic_is_not_a_missing_value(tmp_path):
+    rows = [f"2005A,NA,2005-08-23 {hour:02}:00:00,23,-75" for hour in (0, 6)]
+    (tmp_path / "few.csv").write_text("\n".join(["SID,BASIN,ISO_TIME,LAT,LON", *rows]))
+    assert xcp.open_tracks(tmp_path / "few.csv")["basin"].item() == "NA"

@@ -46,6 +46,7 @@ _READ = (
     *("cell_methods", "GRIB_stepType", "anomaly_baseline", "rainfall", "quantity_event"),
 )
 _TIME_METHOD = re.compile(r"\b(?:\w*time|t|step)\s*:\s*(?:\w+:\s*)*(\w+)\b(?!\s+over\s+years)")
+_SIGNS = str.maketrans({"<": " below ", "≤": " below ", ">": " above ", "≥": " above "})
 _DURATIONS = re.compile(r"d|days?|h|hours?|jours?|dias?|tage?")
 _DAY_OF_YEAR = re.compile(r"doy|day.?of.?(the.)?year|julian.*|.* since .*")
 _NEVER_NEGATIVE_UNITS = re.compile(r"m\W*3\W*s(\W*1)?|.*km\W*2")
@@ -200,7 +201,7 @@ def _decided(name: str, units: str, variable: str, stated: tuple[tuple[str, str]
     labels = [variable, *(attrs[key] for key in _DESCRIPTIONS[:3] if key in attrs)]
     # A description may be a paragraph about anything, so it only stands in for a long name.
     labels += [attrs.get("description", "")[:80]] * ("long_name" not in attrs)
-    text = re.sub(r"[\W_]+", " ", plain(" ".join(labels)[:1000]).lower())
+    text = re.sub(r"[\W_]+", " ", plain(" ".join(labels)[:1000]).translate(_SIGNS).lower())
     methods = attrs.get("cell_methods", "")
     method = (_TIME_METHOD.findall(re.sub(r"\(.*?\)", "", methods).lower()) or [""])[-1]
     if not method and attrs.get("GRIB_stepType", "").startswith("avg"):

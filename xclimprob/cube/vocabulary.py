@@ -66,13 +66,20 @@ FRACTION = r"fraction|share|siconc"
 DAYS = r"^d$|\b(days?|jours?|dias?|nights|fd|su|id|tr|r\d+mm)\b|tage?\b"
 # Days that may add up to more than their period has.
 SUMMED_DAYS = r"degre|grados|\b([hg]dd|codd)\b|storm|cyclone|hurricane|person|since|until|\bage\b"
-PROBABILITY = r"probabili|wahrscheinlichkeit|\b(probs?|chance|cdf)\b"
+PROBABILITY = r"probabili|\w*wahrscheinlichkeit|\b(probs?|chance|cdf)\b"
 # Searched after the word for probability, where the last match counts.
+_BELOW = (
+    r"below|less than|lower than|under(?= \d)|inferi\w+|moins de|menos de|menor|debajo|abaixo|"
+    r"unter(?:schreit\w+)?|weniger"
+)
+_ABOVE = (
+    r"exce+d\w*|more than|above|over(?= \d)|greater|higher|super(?:i|a[cr])\w*|depass\w+|plus de|"
+    r"mai?s de|ma[yi]or|encima|acima|ultrapass\w+|uber(?:schreit\w+)?|mehr"
+)
+_NOT = r"(?:no[nt]?|nao|pas|nicht) ?"
 EVENT = (
-    r"\b(?:(?P<below>cdf|at most|below|less than|no[nt] ?exceed\w*|no more than|lower than|"
-    r"under(?= \d)|inferi\w+|moins de|menos de|menor|debajo|abaixo|unter|weniger)|"
-    r"(?P<above>exceed\w*|more than|at least|no less than|above|over(?= \d)|greater|higher|"
-    r"superi\w+|plus de|mai?s de|ma[yi]or|encima|acima|uber|mehr))\b"
+    rf"\b(?:(?P<below>cdf|at most|{_NOT}(?:{_ABOVE})|{_BELOW})|"
+    rf"(?P<above>at least|{_NOT}(?:{_BELOW})|{_ABOVE}))\b"
 )
 NEVER_NEGATIVE = (
     r"speed|humidity|stream ?flow|river ?flow|inflow|caudal|vazao|abfluss|"

@@ -20,7 +20,7 @@ _WORDS = {
         r"above|upper|^high|^p?an?$|wet|warm|hot|superi|dessus|exce[ds]|h?umid[eoa]|humed|encima|"
         r"arriba|sobre|acima|\balt[oa]\b|calid|quente|chaud|\bue?ber|nass|feucht"
     ),
-    0: r"norm|^mid|near|neutr|^p?nn?$|average|moyen|medi[oa]|mittel",
+    0: r"norm|^mid|near|neutr|^p?nn?$|average|moyen|medi([oa]|um)|dentro|mittel",
 }
 _OUTER = re.compile(r"\b(much|well|far|very|extreme\w*|tres|muy|mucho|muito|sehr|weit|deutlich)\b")
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?%? ?- ?[\d.]+ ?%?")

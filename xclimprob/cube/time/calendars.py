@@ -24,7 +24,7 @@ _MONTHS = {
     for number, name in enumerate(names.split(), 1)
     for length in range(3, len(name) + 1)
     if name[:length] != "jui"
-}
+} | {"mrz": 3}
 _EPOCH = 1970 * 12
 # Stamps closer together than this many days belong to daily, pentad or dekad data.
 SHORTEST_MONTH = 27

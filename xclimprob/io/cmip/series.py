@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.time.periods import Periods, periods_of
+from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.io.cmip.names import Name
 from xclimprob.io.open.agreement import in_units
@@ -68,6 +69,8 @@ def is_total(array: xr.DataArray) -> bool:
 def series_of(names: Sequence[Name]) -> list[Series]:
     """All the files, in their commonest units."""
     pieces = [_piece(name) for name in names]
+    _require_one_level(names, pieces)
+    pieces = [replace(piece, array=piece.array.drop_vars(_scalars(piece))) for piece in pieces]
     stated = Counter(filter(None, (piece.array.attrs.get("units") for piece in pieces)))
     units = max(stated, key=stated.__getitem__, default=None)
     difference = quantity_of(pieces[0].array).is_difference
@@ -103,9 +106,30 @@ def _piece(name: Name) -> Piece:
     if any(array.sizes.get(dim, 1) > 1 for dim in ("model", "member")):
         raise InputError(f"{name.path} is named as one run but holds several; use open_cube.")
     array = array.squeeze([dim for dim in ("model", "member") if dim in array.dims])
-    array = array.drop_vars([label for label, c in array.coords.items() if not c.ndim])
     timing = replace(timing, lead=None, start=None) if timing and timing.dims else None
     return replace(piece, array=array, timing=timing)
+
+
+def _scalars(piece: Piece) -> list[Hashable]:
+    return [label for label, coord in piece.array.coords.items() if not coord.ndim]
+
+
+def _require_one_level(names: Sequence[Name], pieces: list[Piece]) -> None:
+    """All models share their pressure levels, but each has its own depths and points."""
+    seen: dict[tuple, tuple[float, Piece]] = {}
+    for name, piece in zip(names, pieces, strict=True):
+        for label in set(_scalars(piece)) & {"plev", "lev", "level", "depth", "lat", "lon"}:
+            coord = piece.array[label]
+            if coord.dtype.kind not in "fiu":
+                continue
+            own = float(coord) * (100 if canonical(coord.attrs.get("units")) == "hPa" else 1)
+            own = own % 360 if label == "lon" else own
+            first, other = seen.setdefault((label, label == "plev" or name.model), (own, piece))
+            if abs(own - first) > 1e-3 * max(abs(first), 1):
+                raise InputError(
+                    f"{piece.source} is for {label} = {own:g}, and {other.source} for {first:g}. "
+                    "Use files of the same level and place."
+                )
 
 
 def _in_order(pieces: list[Piece]) -> list[Piece]:

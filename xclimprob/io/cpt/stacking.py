@@ -13,6 +13,7 @@ from xclimprob.io.cpt.blocks import Block, fortran_number
 from xclimprob.io.text.axes import check_position, check_size, time_axis
 from xclimprob.io.text.cells import from_text, numbers
 from xclimprob.io.text.dates import BadDateError, Times, iso_periods
+from xclimprob.io.text.meanings import levels_of
 from xclimprob.io.text.missing_codes import mask_codes, mask_equal
 
 TERCILES = ("below", "normal", "above")
@@ -42,10 +43,15 @@ def field_cube(blocks: list[Block], missing: Sequence[float]) -> xr.DataArray:
     if other := next((b for b in blocks if b.tags.get("units") != tags.get("units")), None):
         raise other.error("the units change. Convert the field to one unit.")
     attrs = {key: tags[key] for key in ("units", "standard_name") if tags.get(key)}
+    attrs |= {"quantity_difference": tags["difference"]} if "difference" in tags else {}
     cube = xr.DataArray(values, axes.coords, tuple(sizes), attrs=attrs)
     if "lat" in cube.coords and "lon" in cube.coords:
         check_position(cube["lat"].values, cube["lon"].values)
-    return _as_fractions(cube) if "category" in sizes else cube
+    if "category" not in sizes:
+        return cube
+    stated = dict(zip(axes.positions["category"], blocks, strict=True))
+    chances = [stated[at].tags.get("clim_prob", "") for at in np.argsort(axes.coords["category"])]
+    return _as_fractions(cube).assign_attrs(levels_of(pd.to_numeric(chances, errors="coerce")))
 
 
 def _missing_code(block: Block) -> float:
@@ -96,7 +102,7 @@ class _Axes:
             present.discard("m")
         for name in (name for name in _TAG_DIMS if name in present):
             self._add_tag(name)
-        for name in sorted(present - {*_TAG_DIMS, "standard_name"}):
+        for name in sorted(present - {*_TAG_DIMS, "standard_name", "difference"}):
             if len(set(map(self._identity, enumerate(self.blocks)))) < len(self.blocks):
                 self._add_tag(name)
 

@@ -19,6 +19,7 @@ from xclimprob.io.cpt.blocks import NAMESPACE
 from xclimprob.io.cpt.stacking import TERCILES
 from xclimprob.io.text.axes import check_size
 from xclimprob.io.text.cells import as_text
+from xclimprob.io.text.meanings import unequal_chances, unnamed_difference
 from xclimprob.io.text.output import number_texts, slabs
 
 _MISSING = "-999"
@@ -103,7 +104,7 @@ def write_cpt(dataset: xr.Dataset, path: Path) -> None:
         members = first["member"].values.tolist() if "member" in first.dims else []
         for name in dataset:
             for slab in slabs(dataset[[name]], first.dims, whole=2):
-                file.writelines(_blocks(slab[name], first.sizes.get("category", 0), members))
+                file.writelines(_blocks(slab[name], dataset[name], members))
 
 
 def _field_tags(name: Hashable, labels: dict[Hashable, Any], members: list[Any]) -> dict[str, Any]:
@@ -124,8 +125,9 @@ def _field_tags(name: Hashable, labels: dict[Hashable, Any], members: list[Any])
     return {"field": field} | ({"stem": _word(name)} if apart else {}) | tags
 
 
-def _blocks(cube: xr.DataArray, categories: int, members: list[Any]) -> Iterator[str]:
+def _blocks(cube: xr.DataArray, whole: xr.DataArray, members: list[Any]) -> Iterator[str]:
     *outer, row_dim, column_dim = cube.dims
+    categories, chances = whole.sizes.get("category", 0), unequal_chances(whole)
     labels = {dim: cube[dim].values for dim in outer}
     periods = _periods(cube) if "time" in cube.dims else []
     rows = periods if row_dim == "time" else number_texts(cube["lat"].values, _MISSING)
@@ -136,7 +138,9 @@ def _blocks(cube: xr.DataArray, categories: int, members: list[Any]) -> Iterator
         at = dict(zip(outer, index, strict=True))
         tags = _field_tags(cube.name, {dim: labels[dim][at[dim]] for dim in outer}, members)
         if categories:
-            tags |= {"C": labels["category"][at["category"]], "clim_prob": f"{1 / categories:.12g}"}
+            number = labels["category"][at["category"]]
+            chance = 1 / categories if chances is None else chances[number - 1]
+            tags |= {"C": number, "clim_prob": f"{chance:.12g}"}
         tags |= _lead_tag(cube, at) | ({"T": periods[at["time"]]} if "time" in at else {})
         values = cube.values[index] * 100 if percent else cube.values[index]
         if values.dtype.kind == "f":
@@ -154,6 +158,8 @@ def _layout_tags(cube: xr.DataArray, percent: bool) -> dict[str, Any]:
     tags = {"nrow": cube.shape[-2], "ncol": cube.shape[-1], "row": row, "col": col}
     if units := "probability (%)" if percent else cube.attrs.get("units"):
         tags["units"] = _phrase(units)
+    if difference := unnamed_difference(cube):
+        tags["difference"] = _phrase(difference)
     return tags | {"missing": _MISSING}
 
 

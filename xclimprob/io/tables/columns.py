@@ -17,7 +17,8 @@ from xclimprob.io.text.cells import is_datum, is_number
 # "station_id" is the identifier and "name" only describes it.
 _ROLE_NAMES = {
     "time": "date time datetime valid_time fecha datum timestamp year_month yyyymm yyyymmdd dates "
-    "times fechas mess_datum zeitstempel zeit aaaamm aaaammjj data_medicao data datas",
+    "times fechas mess_datum zeitstempel zeit aaaamm aaaammjj data_medicao obs_datetime "
+    "mess_datum_beginn data datas",
     "start": "start init init_date init_time initial_time start_date issue_date issued s "
     "forecast_reference_time",
     "year": "year yr yyyy years ano anos anio annee annees jahr jahre aaaa jjjj yy",
@@ -26,6 +27,7 @@ _ROLE_NAMES = {
     "day_of_year": "doy day_of_year",
     "station": "station_id stations_id stn_id staid station_code station_no station_number wmo_id "
     "wmo site_id gauge_id id_station code_station num_poste id_estacion codigo_estacion "
+    "bureau_of_meteorology_station_number recorded_from indicativo "
     "codigo_estacao station stn stations gauge id site code station_name gauge_name estacion "
     "estacao poste posto stationen estaciones estacoes postes sites gauges codigo stationsname "
     "location locations city cities ville ciudad cidade stadt ort name nom nome",
@@ -51,6 +53,7 @@ _PLURALS = {
     "model": "models modeles modelos modelle",
     "member": "members membres miembros membros mitglieder",
 }
+_ROMAN = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
 _OBSERVED = re.compile(r"obs|observ(ed?|ations?|ad[oa]s?|acion|acao)|beobachtet|beobachtung")
 _MEMBER = re.compile(r"(?:member|membre|miembro|membro|mem|m|ens|ensemble|realization|r)(\d{1,6})")
 _UNIT = (
@@ -58,7 +61,7 @@ _UNIT = (
     r"|fahrenheit|[hk]?Pa|mb|k?g|ppm|W|MJ|knots|kts?|days?|hours?)\b)[^()\[\]]*?"
 )
 _UNIT_CELL = re.compile(rf"(?i)[(\[].*[)\]]|-|s|units?|[ymd/-]{{4,}}|deg\w* ?\w*|{_UNIT}")
-_WITH_UNITS = re.compile(rf"(?i)(.+?) *[(\[] *(?:[ie][nm] (?![/p]))?({_UNIT}) *[)\]]")
+_WITH_UNITS = re.compile(rf"(?i)(.+?) *[(\[] *(?:[ie][nm] (?![/p]))?((?:0\.1 ?)?{_UNIT}) *[)\]]")
 # Whole names, since stations such as Windhoek and Tempe begin as quantities do.
 _QUANTITY = re.compile(
     r"pr|pp|rr|tp|ta|tas\w*|tn|tx|tg|t2m\w*|t(min|max|avg|mean)\w*|(total|mean|min|max|avg)?"
@@ -176,6 +179,7 @@ def month_columns(names: Sequence[str]) -> dict[str, int]:
     if len(named) > 1 and len(set(named.values())) == len(named) and 3 * len(named) > len(names):
         return named
     numbered = _numbered(names, "month|mes|mois|monat")
+    numbered = numbered or {name: _ROMAN.index(name) + 1 for name in names if name in _ROMAN}
     return numbered if sorted(numbered.values()) == list(range(1, 13)) else {}
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xclimprob.cube.quantities import is_rainfall
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.io.tables.axes import RowAxes
@@ -19,21 +20,31 @@ from xclimprob.io.tables.columns import (
     is_unit,
     member_columns,
     month_columns,
+    name_key,
     observed_column,
     role_of,
     units_in,
     without_units,
 )
-from xclimprob.io.tables.notes import described, noted_position, titled, unscaled
+from xclimprob.io.tables.notes import (
+    described,
+    noted_codes,
+    noted_position,
+    rain_title,
+    titled,
+    unscaled,
+)
 from xclimprob.io.tables.reader import find_column
 from xclimprob.io.tables.stations import NAME_COLUMNS, POSITION_ROLES, degrees, label_axis
 from xclimprob.io.tables.times import TIME_ROLES, table_times
 from xclimprob.io.text.axes import check_position
 from xclimprob.io.text.cells import MISSING_WORDS, is_number, numbers
-from xclimprob.io.text.missing_codes import mask_codes
+from xclimprob.io.text.meanings import levels_of
+from xclimprob.io.text.missing_codes import mask_codes, negative_codes
 
 # Our own tables of probabilities have these columns too; variable= still reads them.
 _BESIDE_PROBABILITIES = ["lower_edge", "upper_edge", "tied"]
+_GHCN_COLUMNS = ["STATION", "LATITUDE", "LONGITUDE", "ELEVATION", "NAME", "PRCP", "PRCP_ATTRIBUTES"]
 _QUANTITY_COLUMNS = ("parameter", "element", "variable", "parametre", "parametro", "elemento")
 
 
@@ -88,8 +99,8 @@ def _cubes(
         axes.coords["name"] = ("station", last.to_numpy(str))
 
     notes = frame.attrs["notes"]
-    # NOAA's index files state their missing value alone on a line under the data.
-    declared = [*missing, *(float(x) for x in notes if re.fullmatch(r"-?99+(\.[0-9]*)?", x))]
+    declared = [*missing, *noted_codes(notes)]
+    names = _without_flags(names, variable)
     stated = {name: _units(frame, roles, under, name) for name in names}
     mixed = len({canonical(stated[n] or described(n, notes).get("units")) for n in names}) > 1
     groups = _group(names, axes, label_column, mixed)
@@ -103,18 +114,53 @@ def _cubes(
         if across == "station":
             cube = cube.assign_coords(_header_positions(under, list(columns)))
         name = quantity if name == "value" else name
-        cube.attrs = described(name, notes) or (titled(notes) if alone else {})
-        if units := _one_unit(stated[column] for column in columns):
+        unnamed = name_key(name) == "value"
+        cube.attrs = described(name, notes) or (titled(notes) if alone or unnamed else {})
+        cube.attrs = (rain_title(notes) if unnamed else {}) | cube.attrs
+        if units := _one_unit(stated[column] for column in columns) or _ghcn_units(frame, name):
             cube.attrs["units"] = units
-        cubes[variable if alone and frame.attrs.get("picked") else name] = unscaled(cube, notes)
-    dataset = xr.Dataset(cubes)
+        cube = _as_saved(unscaled(cube.rename(name), list(frame), notes), frame, axes)
+        if is_rainfall(cube.rename(variable or name) if unnamed else cube):
+            cube = cube.where(~cube.isin(negative_codes(cube.values)))
+        cubes[variable if alone and frame.attrs.get("picked") else name] = cube
+    fixed = {label for cube in cubes.values() for label in cube.coords if "edge" in str(label)}
+    dataset = xr.Dataset({name: cube for name, cube in cubes.items() if name not in fixed})
     if not {"station", "region", "lat"} & {*dataset.coords}:
         dataset = dataset.assign_coords(noted_position(notes))
     if "probability" in dataset and "category" in dataset.dims:
-        dataset = dataset.drop_vars(_BESIDE_PROBABILITIES, errors="ignore")
+        dataset = dataset.drop_vars(set(dataset) & set(_BESIDE_PROBABILITIES))
     if "lat" in dataset.coords and "lon" in dataset.coords:
         check_position(dataset["lat"].values, dataset["lon"].values)
     return dataset
+
+
+def _without_flags(names: list[str], variable: str | None) -> list[str]:
+    """Codes of quality and source, such as ``Q_RR`` beside ``RR``, are read only on request."""
+    flags = {f"Q{gap}{name}" for name in names for gap in ("", "_")}
+    flags |= {"SOUID", "MESS_DATUM_ENDE", "clim_prob"}
+    return [name for name in names if name == variable or name not in flags]
+
+
+def _as_saved(cube: xr.DataArray, frame: pd.DataFrame, axes: RowAxes) -> xr.DataArray:
+    """Take back what our own tables say of anomalies, and of categories other than terciles."""
+    if "quantity_difference" in frame and frame["quantity_difference"].nunique() == 1:
+        cube.attrs["quantity_difference"] = str(frame["quantity_difference"].iloc[0])
+    if "category" not in cube.dims or cube.name in _BESIDE_PROBABILITIES:
+        return cube
+    if "clim_prob" in frame:
+        chances = pd.Series(numbers(frame["clim_prob"])).groupby(axes.positions["category"]).first()
+        return cube.assign_attrs(levels_of(chances.to_numpy()))
+    edges = frame.filter(regex=r"^((lower|upper)_edge|edge_\d+)$").select_dtypes("number")
+    if len(edges.columns) and (edges.nunique() == 1).all():  # Fixed amounts.
+        return cube.assign_coords(edges.max().to_dict())
+    return cube
+
+
+def _ghcn_units(frame: pd.DataFrame, name: str) -> str:
+    """GHCN-Daily's station files hold tenths without saying so. Its other forms have decimals."""
+    if list(frame)[:7] != _GHCN_COLUMNS or (numbers(frame["PRCP"]) % 1 > 0).any():
+        return ""
+    return "0.1 mm" if name == "PRCP" else "0.1 degC" * (name in ("TMAX", "TMIN", "TAVG"))
 
 
 def _described_columns(frame: pd.DataFrame) -> tuple[dict[str, pd.Series], str | None]:

@@ -21,6 +21,7 @@ from xclimprob.io.text.lines import read_lines, reading
 
 _IDENTIFIERS = re.compile(
     r"(.*(stations?|stn|wmo|site|region|district|poste|estacion|estacao))?(id|code|codigo|name|no)?"
+    r"|basin|indicativo|.*stationnumber"
 )
 
 

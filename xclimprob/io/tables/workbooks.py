@@ -39,9 +39,25 @@ def sheet_lines(path: PathLike, sheet: str | int | None) -> list[str]:
             raise InputError(f"The workbook has several sheets. Choose sheet= from {names}.")
         sheet = names[0] if names else 0
     text = io.StringIO()
-    rows = _sheets(path, sheet)[sheet].itertuples(index=False)
+    cells = _sheets(path, sheet)[sheet]
+    for _, column in cells.items():
+        _refuse_swapped_dates(column)
+    rows = cells.itertuples(index=False)
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_text, row) for row in rows)
     return normalize("NFC", text.getvalue()).split("\n")
+
+
+def _refuse_swapped_dates(column: pd.Series) -> None:
+    """Set to another country, a spreadsheet swaps day and month where it can, and leaves text."""
+    dates = [cell for cell in column if isinstance(cell, datetime.datetime)]
+    if any(date.day != date.month for date in dates) and max(date.day for date in dates) <= 12:
+        for line, cell in enumerate(column, 1):
+            if isinstance(cell, str) and re.match(r"\s*\d\d?[-/.]\d\d?[-/.]\d\d", cell):
+                raise InputError(
+                    f"Line {line}: {cell!r} is text, and only the days up to 12 are dates, so "
+                    "the spreadsheet swapped their day and month. Open the file that it was made "
+                    "from, or save the sheet as CSV with the dates shown as they were typed."
+                )
 
 
 def _sheets(path: PathLike, sheet: str | int | None, nrows: int | None = None) -> dict:

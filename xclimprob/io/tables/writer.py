@@ -14,11 +14,12 @@ from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.kinds import main_variable
 from xclimprob.io.text.axes import check_size
 from xclimprob.io.text.cells import as_text
+from xclimprob.io.text.meanings import unequal_chances, unnamed_difference
 from xclimprob.io.text.output import number_texts, slabs
 
 
 def prepare_csv(dataset: xr.Dataset) -> xr.Dataset:
-    """Leave out training data and districts' outlines; give a lone variable a units column."""
+    """Leave out training data and districts' outlines; say what a lone variable means."""
     dataset = dataset.drop_vars("geometry", errors="ignore")
     if is_forecast(dataset):
         own = main_variable(dataset).dims
@@ -31,7 +32,13 @@ def prepare_csv(dataset: xr.Dataset) -> xr.Dataset:
         {d: at for d, at in unlabelled.items() if d not in dataset.coords}
     )
     first, *others = dataset.data_vars.values()
-    if not others and first.attrs.get("units") and "units" not in dataset.variables:
+    if others:
+        return dataset
+    if difference := unnamed_difference(first):
+        dataset = dataset.assign_coords(quantity_difference=difference)
+    if (chances := unequal_chances(first)) is not None:
+        dataset = dataset.assign_coords(clim_prob=("category", chances))
+    if first.attrs.get("units") and "units" not in dataset.variables:
         return dataset.assign_coords(units=str(first.attrs["units"]))
     return dataset
 

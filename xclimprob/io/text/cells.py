@@ -95,7 +95,7 @@ def numbers(column: pd.Series, *, decimal: str | None = None) -> np.ndarray:
 def _number(cell: str, mark: str | None) -> float:
     if cell in MISSING_WORDS or (cell := cell.rstrip(FLAGS).strip()) in MISSING_WORDS:
         return np.nan
-    if cell.lower() in ("t", "tr", "trace"):  # Rain too slight to measure.
+    if cell.lower() in ("t", "tr", "trace", "ip"):  # Rain too slight to measure.
         return 0.0
     if mark is None and "," in cell:
         raise ValueError('may have a decimal comma or a thousands comma; pass decimal="," or ".".')

@@ -32,6 +32,14 @@ def mask_codes(values: np.ndarray, declared: Iterable[float] = ()) -> list[float
     return found
 
 
+def negative_codes(rain: np.ndarray) -> np.ndarray:
+    """Rain's one or two negative numbers, such as -1 or -88.8. Many would be anomalies."""
+    negative = np.unique(rain[rain < 0])
+    if not 0 < negative.size <= 2 or np.unique(rain[rain >= 0]).size < 10 * negative.size:
+        return negative[:0]
+    return negative[negative <= -1]
+
+
 def _equal(values: np.ndarray, code: float) -> np.ndarray:
     """Codes that passed through single precision differ in the eighth digit."""
     slack = abs(code) * 2e-7

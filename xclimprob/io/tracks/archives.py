@@ -120,7 +120,10 @@ def _csv_columns(table: pd.DataFrame) -> pd.DataFrame:
     # The row of units under the header has no storm.
     table = table[table["sid"].fillna("").astype(str).str.strip() != ""]
     numeric = {name: numbers(table[name]) for name in _NUMBERS if name in table}
-    return table.assign(time=parse_times(table["iso_time"]).values, **numeric)
+    try:
+        return table.assign(time=parse_times(table["iso_time"]).values, **numeric)
+    except InputError as error:  # There is no date_format to pass here.
+        raise InputError(str(error).partition(", or pass")[0] + ".") from None
 
 
 def _few_columns(path: Path) -> pd.DataFrame:
@@ -150,7 +153,8 @@ def _require(missing: list[str]) -> None:
 
 def _ibtracs(table: pd.DataFrame) -> pd.DataFrame:
     table = table.reindex(columns=["sid", "time", *_LABELS, *_NUMBERS])
-    text = {n: table[n].fillna("").astype(str).str.strip().str.upper() for n in ("sid", *_LABELS)}
+    labels = table[["sid", *_LABELS]].astype(object).fillna("").astype(str)
+    text = {name: labels[name].str.strip().str.upper() for name in labels}
     status = text["usa_status"]
     tropical = status.isin(_TROPICAL) | ~(
         status.isin(_NOT_TROPICAL) | text["nature"].isin(_NOT_TROPICAL_NATURES)
