@@ -199,7 +199,7 @@ def test_a_dimension_of_days_beside_time_must_be_named():
     with pytest.raises(InputError, match="roles="):
         as_cube(runs)
     cube = as_cube(runs, roles={"start": "time", "lead": "day"})
-    assert cube.time[9] == np.datetime64("1991-03-10") and periods_of(cube).days == 1
+    assert cube.start[0] + cube.lead[9] == np.datetime64("1991-03-10") and cube.days == 1
 
 
 def test_a_counter_of_months_is_not_a_list_of_years(tmp_path):

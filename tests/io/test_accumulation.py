@@ -218,7 +218,7 @@ def test_lagged_starts_are_numbered_over_all_files(tmp_path):
     np.testing.assert_allclose(totals.squeeze(), [june(hourly) for hourly in truths], rtol=1e-5)
     assert totals.lead == 1
     with pytest.raises(xcp.InputError, match="lagged=True"):
-        xcp.open_cube(tmp_path / "*.nc", lagged=False)
+        xcp.open_cube(tmp_path / "*.nc", lagged=False).prob.season("Jun")
 
 
 def wrf(hourly, **attrs):

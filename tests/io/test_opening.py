@@ -78,7 +78,7 @@ def test_lagged_daily_runs_become_members(tmp_path):
     )
     running = daily.copy(data=daily.values.cumsum(2))
     with pytest.raises(xcp.InputError, match="lagged=True"):
-        xcp.open_cube(save(running, tmp_path / "lagged.nc"))
+        xcp.open_cube(save(running, tmp_path / "lagged.nc")).prob.season("Dec")
     december = xcp.open_cube(tmp_path / "lagged.nc", lagged=True).prob.season("Dec")
     assert (december.sizes["member"], december.lead) == (6, 1)
     np.testing.assert_allclose(
@@ -201,7 +201,10 @@ def test_any_layout_and_chunk_size_reads_the_same_values(
 def test_chunks_are_bounded_for_any_size_and_disk_layout(shape, stored):
     dims = ("member", "time", "lat", "lon")
     sizes, granule = dict(zip(dims, shape, strict=True)), dict(zip(dims, stored, strict=True))
-    assert 4 * math.prod(mosaic.choose_chunks(sizes, granule, dims[2:], 4)) <= 2 * limits.CHUNK
+    assert (
+        4 * math.prod(mosaic.choose_chunks(sizes, granule, dims[:2], dims[2:], 4))
+        <= 2 * limits.CHUNK
+    )
 
 
 def test_stations_from_several_files_keep_their_coordinates(tmp_path):
@@ -286,7 +289,7 @@ def test_the_user_can_name_a_variable_of_dates_and_the_units_of_leads(tmp_path):
     cube = xcp.open_cube(save(index, tmp_path / "index.nc"), roles={"time": "date"})
     assert days(cube) == ["1990-11-01", "1990-12-01", "1991-01-01"]
     path = save(copernicus("t2m", "K", init=starts(2), lead=[1, 2, 3]), tmp_path / "runs.nc")
-    assert days(xcp.open_cube(path, lead_units="days"))[:2] == ["1993-11-02", "1993-11-03"]
+    assert days(xcp.open_cube(path, lead_units="days").prob.window(days=2))[0] == "1993-11-02"
     for options in ({"lead_units": "moons"}, {"months": 10**9}, {"months": 1.5}):
         with pytest.raises(xcp.InputError, match="must be"):
             xcp.open_cube(path, **options)

@@ -1,6 +1,6 @@
 """``.prob`` methods: reshaping cubes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -18,6 +18,9 @@ class CubeMethods(AccessorBase):
         variable: Hashable | None = None,
         roles: Mapping[str, Hashable] | None = None,
         accumulated: str | bool | None = None,
+        days: float | None = None,
+        stamped: Literal["start", "end"] | None = None,
+        lead: Any = None,
     ) -> xr.DataArray:
         """The array as every method sees it, with ``model``, ``member``, ``time`` and ``lead``.
 
@@ -29,10 +32,52 @@ class CubeMethods(AccessorBase):
             Dimensions with unusual names, as in ``{"member": "run", "start": "issued"}``.
         accumulated
             How often a total restarts from zero, as in `open_cube`.
+        days, stamped, lead
+            The days that each value covers, whether they begin or end at its stamp, and its lead
+            as a duration, as in `open_cube`.
         """
         from xclimprob.cube.roles import as_cube
+        from xclimprob.cube.time.steps import Stated, parse_lead
 
-        return as_cube(self._obj, variable=variable, roles=roles, accumulated=accumulated)
+        stated = Stated(days, stamped, None if lead is None else parse_lead(lead))
+        return as_cube(
+            self._obj, variable=variable, roles=roles, accumulated=accumulated, stated=stated
+        )
+
+    def window(
+        self,
+        days: int | tuple[int, int] | Sequence[tuple[int, int]],
+        *,
+        how: Literal["mean", "total"] | None = None,
+        variable: Hashable | None = None,
+    ) -> Any:
+        """Totals or means of each run over a window of days, such as its second week.
+
+        A window with a step missing is NaN.
+
+        Parameters
+        ----------
+        days
+            The first and last day, as in ``(8, 14)``. Day 1 is the day of the start. A list of
+            windows gives the dimension ``lead``; they must begin on different days.
+        how
+            By default, amounts of rain are totalled and everything else is averaged. The total
+            of a rate is an amount, and the mean of amounts is in mm/day.
+        variable
+            Which variable of a Dataset, if there are several.
+
+        Returns
+        -------
+        DataArray
+            ``time`` is each window's first day, ``lead`` the time from the start to that day, and
+            ``days`` its length. Pairs of time and lead that no run has are NaN.
+        """
+        from xclimprob.cube.ownership import owning
+        from xclimprob.cube.roles import as_cube
+        from xclimprob.cube.time.windows import window
+
+        runs = as_cube(self._obj, variable=variable, layout="runs")
+        return owning(window(runs, days, how), self._obj)
 
     def season(
         self,

@@ -8,6 +8,7 @@ import xarray as xr
 from xclimprob.cube.quantities import RANGES, quantity_of
 from xclimprob.cube.roles import require_role
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.runs import is_runs
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.kernels.anomalies import subtract_group_means
@@ -18,6 +19,8 @@ _STALE = ("standard_name", "quantity", *RANGES)
 
 def anomalies(cube: xr.DataArray, baseline: tuple[int, int] | None = None) -> xr.DataArray:
     """Subtract the baseline's mean for each calendar month, or calendar day, of each series."""
+    if is_runs(cube):
+        return anomalies(cube.rename(start="time"), baseline).rename(time="start")
     require_role(cube, "time")
     periods = periods_of(cube)
     counted = _in_baseline(periods.years, baseline)

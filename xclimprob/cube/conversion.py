@@ -8,6 +8,7 @@ import xarray as xr
 from xclimprob.cube.plausibility import Possible, checked, possible, require_known_period
 from xclimprob.cube.quantities import RANGES, STEP_TOTAL, Quantity, quantity_of
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.runs import has_day_leads
 from xclimprob.cube.units import conversion, rate_of
 
 Labelled = xr.Dataset | xr.DataArray
@@ -78,6 +79,8 @@ def trusting_units(array: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
 
 def _lengths(obj: Labelled) -> tuple[xr.Variable | None, int | None]:
     """The days along time, and the months, that each value lasts; None where not known."""
+    if has_day_leads(obj) and "days" in obj.coords:
+        return obj.coords.variables["days"].to_base_variable(), None
     if "time" not in obj.coords:
         return None, None
     periods, time = periods_of(obj), obj.coords.variables["time"]

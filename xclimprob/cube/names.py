@@ -17,7 +17,7 @@ _USUAL = {
     "startdate starttime forecastreferencetime reftime indexingtime issuedate",
     "lead": "lead l leads leadtime leadmonth leadmonths leadtimemonth forecastmonth fcmonth "
     "forecastperiod step leadday leaddays leadweek leadweeks leadyear leadyears leadhour "
-    "leadhours forecastday forecastweek forecasthour",
+    "leadhours la forecastday forecastweek forecasthour",
     "time": "time t validtime target targettime verifyingtime date dates times year years",
     "lat": "lat latitude lats navlat xlat",
     "lon": "lon longitude long lons navlon xlong",
@@ -63,6 +63,11 @@ def find_roles(
     return found
 
 
+def is_lead(obj: Labelled, name: Hashable) -> bool:
+    """Whether a coordinate's name or attributes make it a lead."""
+    return _role_of(obj, name) == "lead"
+
+
 def _check_overrides(obj: Labelled, roles: Mapping[str, Hashable]) -> None:
     for role, name in roles.items():
         if role not in ROLES:
@@ -97,7 +102,7 @@ def _by_cf_attributes(obj: Labelled, role: str, names: list[Hashable]) -> list[H
             name
             for name, variable in variables.items()
             if name in obj.dims
-            and name != "training_time"
+            and name not in ("training_time", "hdate")
             and (variable.dtype.kind == "M" or " since " in str(variable.attrs.get("units")))
         ]
         if dated:

@@ -1,6 +1,7 @@
 """Bringing any labelled array to the standard roles."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
@@ -9,8 +10,9 @@ from xclimprob.cube.accumulation.amounts import as_amounts
 from xclimprob.cube.accumulation.hints import with_wrf_axes
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import with_bounds
+from xclimprob.cube.time.steps import Stated
 from xclimprob.cube.time.targets import arrange
-from xclimprob.cube.time.timing import settled, timing_of
+from xclimprob.cube.time.timing import Layout, settled, timing_of
 from xclimprob.engine.chunks import without_tiny_chunks
 from xclimprob.errors import InputError
 
@@ -23,21 +25,26 @@ def as_cube(
     variable: Hashable | None = None,
     roles: Mapping[str, Hashable] | None = None,
     accumulated: str | bool | None = None,
+    stated: Stated | None = None,
+    layout: Layout = "",
 ) -> xr.DataArray:
     """One variable, with the dimensions ``model``, ``member``, ``time`` and ``lead`` it has.
 
     ``time`` becomes each target's first month, or stays a day or an integer year, in order.
-    Starts × leads become target times × leads, padded with NaN. Spatial dimensions keep their
+    Starts × leads become target times × leads, padded with NaN; but runs in days from many starts
+    stay ``start`` × ``lead``, and ``layout="runs"`` asks for that. Spatial dimensions keep their
     names unless ``roles`` names them. Running totals become each step's own amount, for which a
     sample may be read. Nothing else is computed, and a standard cube comes back as is, but that
     very many tiny chunks are joined.
     """
     array = with_wrf_axes(_native_labels(pick_variable(obj, variable)))
     array = without_tiny_chunks(name_roles(array, roles))
-    timing = timing_of(array, temporal_roles(roles))
+    timing = timing_of(array, temporal_roles(roles), stated)
     if timing is not None:
         attrs = obj.attrs if isinstance(obj, xr.Dataset) else {}
         array, timing = as_amounts(array, timing, attrs, accumulated)
+        if layout and timing.periods.in_days:
+            timing = replace(timing, layout=layout)
         return arrange(array, settled(timing))
     name = find_roles(array, ("time",), temporal_roles(roles)).get("time", "time")
     return array if name == "time" else array.rename({name: "time"})
@@ -60,6 +67,11 @@ def temporal_roles(roles: Mapping[str, Hashable] | None) -> dict[str, Hashable]:
 
 def require_role(cube: xr.DataArray, role: str, what: str = "The data") -> None:
     """Refuse a cube that lacks the dimension ``role``, and say how to name it."""
+    if role == "time" and "start" in cube.dims and "lead" in cube.coords:
+        raise InputError(
+            f"{what} are runs, along 'start' and 'lead'. Take their targets first, as in "
+            ".prob.window(days=(8, 14)) or .prob.season('JJA')"
+        )
     if role not in cube.dims or (role == "time" and role not in cube.coords):
         raise InputError(
             f"{what} need a {role!r} dimension{' with dates or years' * (role == 'time')}, and it "

@@ -116,7 +116,7 @@ def _as_found(parts: list[Part]) -> list[Amounts] | None:
     first, hints, timing = parts[0], parts[0].hints, parts[0].timing
     if hints.restart == RUN or (timing.lead is not None and hints.from_grib and hints.ecmwf):
         _require_short_steps(parts)
-    if timing.periods.by_year:
+    if timing.periods.by_year or timing.layout == "targets" or timing.lengths is not None:
         return None
     if _months_apart(parts):
         return _monthly(parts)
@@ -134,6 +134,8 @@ def _as_found(parts: list[Part]) -> list[Amounts] | None:
     if hints.statistic == "hourly rate":
         hourly = steps.spacing == HOUR and not ensemble
         return _differenced(steps, HOUR, method="time: mean") if hourly else None
+    if 0 < steps.spacing < DAY * (timing.days or 0) * 0.99:
+        return None  # Totals that overlap, such as one of seven days for each day.
     if np.ptp(steps.stamp) == 0 and not (hints.restart or hints.ranges):
         return None
     restart = _restart(steps, hints)
@@ -286,6 +288,7 @@ def _differenced(
             time=time.reshape(timing.time.shape),
             start=None if reanalysis else timing.start,
             days=found.length / DAY,
+            moved=True,
         )
         rows = rows[found.previous[rows] >= 0]
         owner, position = (column[found.previous[rows]] for column in (steps.part, steps.position))

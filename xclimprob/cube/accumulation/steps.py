@@ -9,7 +9,6 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.accumulation.hints import DAY, RUN, Hints
-from xclimprob.cube.time.bounds import bound_names
 from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.timing import Timing
 
@@ -31,9 +30,8 @@ class Part:
 
     @property
     def bounded(self) -> bool:
-        """Whether time bounds have moved the stamps to the beginnings of their steps."""
-        names = self.timing.names
-        return any(bound_names(name)[0] in names for name in names)
+        """Whether bounds or the like have moved the stamps to the beginnings of their steps."""
+        return self.timing.moved
 
 
 class Steps:

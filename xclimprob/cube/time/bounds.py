@@ -7,6 +7,7 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.names import is_lead
 from xclimprob.cube.time.calendars import (
     SHORTEST_MONTH,
     date_part,
@@ -35,10 +36,14 @@ def with_bounds(array: xr.DataArray, dataset: xr.Dataset) -> xr.DataArray:
     for name, stamps in array.coords.variables.items():
         bounds = dataset.variables.get(_bounds_name(stamps))
         dated = stamps.dtype.kind in "MO" or " since " in str(stamps.attrs.get("units"))
-        if bounds is None or not dated or bounds.shape != (*stamps.shape, 2) or not stamps.size:
+        if bounds is None or bounds.shape != (*stamps.shape, 2) or not stamps.size:
             continue
-        ends = decode_times(xr.Variable(bounds.dims, bounds.values, stamps.attrs | bounds.attrs))
-        if ends.dtype.kind in "MO":
+        if not dated and not is_lead(array, name):
+            continue
+        ends = bounds.values
+        if dated:
+            ends = decode_times(xr.Variable(bounds.dims, ends, stamps.attrs | bounds.attrs))
+        if ends.dtype.kind in ("MO" if dated else "m" if stamps.dtype.kind == "m" else "mfiu"):
             ends = np.moveaxis(np.sort(ends), -1, 0)
             pairs = zip(bound_names(name), ends, strict=True)
             array = array.assign_coords({key: (stamps.dims, end, attrs) for key, end in pairs})

@@ -26,6 +26,7 @@ _MONTHS = {
     if name[:length] != "jui"
 } | {"mrz": 3}
 _EPOCH = 1970 * 12
+DAY = np.timedelta64(1, "D")
 # Stamps closer together than this many days belong to daily, pentad or dekad data.
 SHORTEST_MONTH = 27
 # Months are labelled by ordinary dates, so this attribute keeps a model's own calendar.
@@ -132,10 +133,15 @@ def month_named(name: str) -> int | None:
     return _MONTHS.get(plain.lower().strip(" ."))
 
 
+def month_name(number: int) -> str:
+    """The English name of a month number."""
+    return _MONTH_NAMES[0].split()[number % 12].title()
+
+
 def season_name(first: int, months: int | None) -> str:
     """ "DJF" for several months from a month number, "Dec" for one."""
     if months is None or months == 1:
-        return _MONTH_NAMES[0].split()[first % 12][:3].title()
+        return month_name(first)[:3]
     if months > 12:
         return f"{months} months from {season_name(first, 1)}"
     return "".join(_INITIALS[(first + offset) % 12] for offset in range(months))

@@ -99,7 +99,9 @@ def _from_months(counted: np.ndarray) -> np.ndarray:
 
 
 def _from_cf(time: xr.Variable) -> np.ndarray:
-    values = _finite(time.values)
+    values = time.values
+    # NaN is how xarray writes a missing date. That step is left out.
+    _finite(values if np.isnan(values).all() else values[~np.isnan(values)])
     values = values.astype(np.promote_types(values.dtype, "i8"))
     name = str(time.attrs.get("calendar", "standard")).lower()
     # NCEP's "since 1-1-1" makes xarray warn.
@@ -107,7 +109,7 @@ def _from_cf(time: xr.Variable) -> np.ndarray:
     encoded = xr.Variable(
         "time", values.ravel(), {"units": units, "calendar": MODEL_CALENDARS.get(name, name)}
     )
-    for use_cftime in (False, True):
+    for use_cftime in (False,) if np.isnan(values).any() else (False, True):
         with contextlib.suppress(ValueError, OverflowError):
             return (
                 xr.coders.CFDatetimeCoder(use_cftime).decode(encoded).values.reshape(values.shape)

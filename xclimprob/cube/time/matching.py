@@ -1,4 +1,4 @@
-"""Pairing a cube's targets with the observations of the same months."""
+"""Pairing a cube's targets with the observations of the same months or days."""
 
 import warnings
 
@@ -16,8 +16,10 @@ from xclimprob.cube.time.calendars import (
     seconds_of,
 )
 from xclimprob.cube.time.periods import Periods, months_of, periods_of
+from xclimprob.cube.time.runs import as_targets, by_month, has_day_leads, is_runs
 from xclimprob.cube.time.seasons import aggregate
 from xclimprob.cube.time.timing import Timing, settled
+from xclimprob.cube.time.windows import observed_windows
 from xclimprob.errors import DataWarning, InputError
 
 
@@ -27,7 +29,8 @@ def match_observations(
     """The whole observed record of the cube's seasons, labelled as the cube labels them.
 
     Monthly and daily observations are aggregated: amounts of rain to totals, the rest to means.
-    The result has dimensions ``(time, *place, ...)``. ``cube`` may be a forecast.
+    The result has dimensions ``(time, *place, ...)``. ``cube`` may be a forecast. For days
+    and weeks there is a window for every observed day, and for each lead if their lengths differ.
     """
     record = observed_record(obs)
     if "time" not in cube.coords:
@@ -36,15 +39,14 @@ def match_observations(
             "Rename the dimension, or pass roles={'time': name} to open_cube"
         )
     targets = periods_of(cube)
+    if has_day_leads(cube) or (targets.days and targets.time.dtype.kind == "M"):
+        return _observed_days(record, cube)
     if targets.months is None:
         targets = settled(Timing(("time",), (), targets.time, days=targets.days)).periods
     matched = _relabelled(record, targets)
     positions = periods_of(matched).positions_in(targets)
     if not (positions >= 0).any():
-        raise InputError(
-            f"No overlap in time: the forecasts cover {targets.span} and the observations "
-            f"{periods_of(record).span}. Add hindcasts or observations for the same years"
-        )
+        raise _no_overlap(targets, record)
     time, own = matched["time"].values, np.atleast_1d(cube["time"].values)
     if time.dtype.kind == own.dtype.kind == "M":
         labels = np.where(positions >= 0, own[positions], time.astype(own.dtype))
@@ -54,15 +56,57 @@ def match_observations(
     return matched.transpose("time", *place, ...)
 
 
+def _no_overlap(targets: Periods, record: xr.DataArray) -> InputError:
+    return InputError(
+        f"No overlap in time: the forecasts cover {targets.span} and the observations "
+        f"{periods_of(record).span}. Add hindcasts or observations for the same years"
+    )
+
+
+def _observed_days(record: xr.DataArray, cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
+    """Every observed window, at each hour of the day at which a target begins."""
+    targets, observed = periods_of(cube), periods_of(record)
+    if not observed.in_days or observed.time.dtype.kind != "M":
+        return observed_windows(record, targets.time, 1)  # which says why that cannot be
+    midnights = targets.time.astype("datetime64[D]")
+    # A target that begins late in the day is matched with the next.
+    dates = observed.time.astype("datetime64[D]")
+    hours = np.unique(targets.time - midnights)
+    late = (hours > np.timedelta64(12, "h")).any()
+    dates = np.union1d(dates, dates - np.timedelta64(int(late), "D"))
+    times = (dates[:, None] + hours).ravel().astype(targets.time.dtype)
+    if not np.isin(targets.time, times).any():
+        raise _no_overlap(targets, record)
+    if targets.most_days is None:
+        matched = observed_windows(_of_length(record, targets.days or 1), times, targets.days or 1)
+    else:
+        days = cube.coords.variables["days"].values
+        each = {n: observed_windows(_of_length(record, n), times, n) for n in np.unique(days)}
+        matched = xr.concat([each[n] for n in days], "lead", coords=["days"], compat="override")
+        matched = matched.assign_coords(lead=cube["lead"].values)
+    return matched.transpose("time", *place_of(matched).dims, ...)
+
+
+def _of_length(record: xr.DataArray, days: float) -> xr.DataArray:
+    """Of observed windows of several lengths, those of this one."""
+    if "lead" not in record.dims:
+        return record
+    same = np.flatnonzero(record["days"].values == days)
+    return observed_record(record.isel(lead=same if same.size else [0]))
+
+
 def observed_record(obs: xr.DataArray | xr.Dataset) -> xr.DataArray:
     """Observations as a cube with one value per time and place."""
     record = without_fills(as_cube(obs))
+    record = as_targets(record) if is_runs(record) else record
     if "time" in record.coords and "time" not in record.dims:
         record = record.expand_dims("time")
     require_role(record, "time", "The observations")
-    if "lead" in record.dims:
+    uneven = periods_of(record).most_days is not None
+    if "lead" in record.dims and not uneven:
         # Observations laid out like hindcasts hold the same value wherever they hold one.
-        record = record.reduce(_any_value, "lead", keep_attrs=True)
+        days = {"days": periods_of(record).days} if has_day_leads(record) else {}
+        record = record.reduce(_any_value, "lead", keep_attrs=True).assign_coords(days)
     place = place_of(record).dims
     single = [d for d in record.dims if record.sizes[d] == 1 and d not in ("time", *place)]
     record = record.squeeze(single, drop=True) if single else record
@@ -72,7 +116,8 @@ def observed_record(obs: xr.DataArray | xr.Dataset) -> xr.DataArray:
                 f"The observations have {record.sizes[role]} values along {role!r}; select one "
                 "or average them, and check that models and observations are not swapped"
             )
-    labels = [name for name in ("model", "member", "lead", "start") if name in record.coords]
+    roles = ("model", "member", "lead", "start")
+    labels = [name for name in roles if name in record.coords and name not in record.dims]
     return record.drop_vars(labels) if labels else record
 
 
@@ -212,6 +257,11 @@ def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr
     keep the name of their own in the attribute ``model_season``.
     """
     record = as_cube(obs)
+    if has_day_leads(cube):
+        daily = has_day_leads(record) or "time" not in record.coords or periods_of(record).in_days
+        if daily:
+            return as_targets(cube)
+        cube = by_month(cube)
     if "time" not in cube.dims or "time" not in record.dims:
         return cube
     time, length, months = record["time"].values, months_of(record), months_of(cube)

@@ -10,11 +10,13 @@ import xarray as xr
 
 from xclimprob.cube.time.calendars import (
     CALENDAR,
+    DAY,
     MODEL_CALENDARS,
     date_part,
     days_in,
     is_submonthly,
     is_years,
+    month_name,
     month_numbers,
     month_starts,
     parse_season,
@@ -33,12 +35,14 @@ class Periods:
     The length is whole ``months`` (a month, a season, several years) or ``days`` (1/24 for an
     hour, 7 for a week). Both are None where nothing states it. Every array that a property or
     method gives is shaped like ``time``. ``stated_calendar`` is that of a model's months.
+    Where windows differ in length from lead to lead, ``days`` is None and ``most_days`` is set.
     """
 
     time: np.ndarray
     months: int | None = None
     days: float | None = None
     stated_calendar: str | None = None
+    most_days: float | None = None
 
     @classmethod
     def of_months(cls, years: Any, calendar_months: Any = 1, months: int | None = 1) -> "Periods":
@@ -64,7 +68,43 @@ class Periods:
     @cached_property
     def in_days(self) -> bool:
         """Whether these are hours, days, weeks or dekads, rather than whole months."""
-        return self.days is not None or is_submonthly(self.time)
+        return self.longest_days is not None or is_submonthly(self.time)
+
+    @property
+    def longest_days(self) -> float | None:
+        """The length in days, or the greatest of several."""
+        return self.days or self.most_days
+
+    @property
+    def day_numbers(self) -> np.ndarray:
+        """The days from 1970 to each beginning."""
+        return seconds_of(self.time) / 86400
+
+    @property
+    def year_fraction(self) -> np.ndarray:
+        """How far through the year the middle of each window of days is, from 0 to 1."""
+        length = {"360_day": 360, "noleap": 365, "all_leap": 366}.get(str(self.calendar), 365.2425)
+        return (self.day_numbers + (self.longest_days or 1) / 2) / length % 1
+
+    def overlaps(self, other: "Periods") -> np.ndarray:
+        """Whether windows of days share any time; the two broadcast."""
+        ahead = self.seconds_after(other)
+        return (ahead < other._seconds) & (-ahead < self._seconds)
+
+    def overlaps_any(self, other: "Periods") -> np.ndarray:
+        """Which of these windows of days share any time with one of the others."""
+        mine, theirs = seconds_of(self.time), np.sort(seconds_of(other.time), axis=None)
+        begun = np.searchsorted(theirs, mine + self._seconds)
+        return begun > np.searchsorted(theirs, mine - other._seconds, side="right")
+
+    @property
+    def _seconds(self) -> int:
+        return round(86400 * (self.longest_days or 1))
+
+    def shifted_days(self, days: Any) -> "Periods":
+        """Windows of the same length that begin so many days later."""
+        later = np.round(np.asarray(days) * 86400).astype("timedelta64[s]")
+        return replace(self, time=self.time + later)
 
     @property
     def years(self) -> np.ndarray:
@@ -172,17 +212,29 @@ class Periods:
     def label(self) -> str:
         """ "DJF 1990/91" for one period, "DJF" for one season of many years, otherwise empty.
 
-        Where the season is not known, one period gives its year.
+        Where the season is not known, one period gives its year. A week is "8–14 June 2023".
         """
         single = self.time.size == 1
         if self.in_days:
-            return str(self.time.flat[0])[:10] if single else ""
+            return self._dates if single else ""
         if self.by_year or self.months is None:
             return str(self.years.flat[0]) if single else ""
         if not single:
             return self.season if self.one_a_year else ""
         year, last = self.years.flat[0], (self._first.flat[0] + self.months - 1) // 12
         return f"{self.season} {year}" + ("" if year == last else f"/{last % 100:02d}")
+
+    @property
+    def _dates(self) -> str:
+        if self.time.dtype.kind != "M":
+            return str(self.time.flat[0])[:10]
+        ends = self.time.flat[0] + DAY * np.array([0, max(round(self.days or 1), 1) - 1])
+        first, last = (
+            [str(day), month_name(month), str(month // 12)]
+            for day, month in zip(date_part(ends, "day"), month_numbers(ends), strict=True)
+        )
+        own = next(count for count in range(4) if first[count:] == last[count:])
+        return " ".join(first[:own]) + ("", "–", " – ", " – ")[own] + " ".join(last)
 
     @property
     def span(self) -> str:
@@ -212,7 +264,18 @@ def periods_of(obj: xr.DataArray | xr.Dataset, dim: str = "time") -> Periods:
     if dim not in obj.coords:
         raise InputError(f"This needs a {dim!r} coordinate; select times without drop=True")
     time = np.atleast_1d(obj.coords.variables[dim].values)
+    days = obj.coords.variables.get("days")
+    if days is not None and "lead" in days.dims and np.nanmin(days.values) < np.nanmax(days.values):
+        return Periods(time, most_days=float(np.nanmax(days.values)))
     return Periods(time, months_of(obj), days_of(obj), obj.attrs.get(CALENDAR))
+
+
+def window_label(lead: np.timedelta64, days: float) -> str:
+    """ "days 8–14", "day 2" or "hours 6–30" of a run."""
+    ahead = float(lead / DAY)
+    if ahead % 1 or days % 1:
+        return f"hours {24 * ahead:g}–{24 * (ahead + days):g}"
+    return f"day {ahead + 1:g}" if days == 1 else f"days {ahead + 1:g}–{ahead + days:g}"
 
 
 def on_calendar(array: xr.DataArray, calendars: Iterable[str | None]) -> xr.DataArray:

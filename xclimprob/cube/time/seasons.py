@@ -22,6 +22,7 @@ from xclimprob.cube.time.calendars import (
     season_name,
 )
 from xclimprob.cube.time.periods import Periods, months_of, on_calendar, periods_of
+from xclimprob.cube.time.runs import by_month
 from xclimprob.cube.time.starts import reached_leads
 from xclimprob.cube.units import canonical
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
@@ -41,6 +42,7 @@ def season(
     year: Literal["first", "last"] | None = None,
 ) -> xr.DataArray:
     """One value per season, labelled by its first month; a number gives every running season."""
+    cube = by_month(cube)
     require_role(cube, "time")
     if how not in (None, "mean", "total"):
         raise InputError(f"how must be 'mean' or 'total', not {how!r}")
@@ -147,7 +149,7 @@ def aggregate(
             + _LAST_HOUR
             * ((periods.days or 1) < 1)
         )
-    factors, attrs = _step_weights(cube, numbers, days, how)
+    factors, attrs = step_weights(cube, numbers, days, how)
     if attrs["cell_methods"] == STEP_TOTAL and attrs.get("units") == cube.attrs.get("units"):
         _require_whole_cover(periods, days)
     begin, end = np.searchsorted(numbers, firsts), np.searchsorted(numbers, firsts + months)
@@ -162,13 +164,13 @@ def aggregate(
         lead = np.unique(firsts - month_numbers(np.broadcast_to(cube["start"], time.shape)[begin]))
         coords.update({"lead": lead[0]} if lead.size == 1 else {})
     if leads is None:
-        result = _weighted_sums(cube, ("time",), steps, weights)
+        result = weighted_sums(cube, ("time",), steps, weights)
     else:
         later = leads[:, None] + (numbers[steps] - firsts[:, None])[:, None]
         columns = cube.get_index("lead").get_indexer(later.ravel()).reshape(later.shape)
         flat = steps[:, None] * cube.sizes["lead"] + columns
         weights = np.broadcast_to(weights[:, None], flat.shape)
-        result, coords["lead"] = _weighted_sums(cube, ("time", "lead"), flat, weights), leads
+        result, coords["lead"] = weighted_sums(cube, ("time", "lead"), flat, weights), leads
     result = derived(result.assign_coords(coords).transpose(*cube.dims), cube)
     result.attrs = attrs
     result = on_calendar(result, [periods.calendar])
@@ -222,7 +224,7 @@ def _step_days(periods: Periods, numbers: np.ndarray) -> tuple[np.ndarray, np.nd
     return days, present[counts == per_month]
 
 
-def _step_weights(
+def step_weights(
     cube: xr.DataArray, numbers: np.ndarray, days: np.ndarray, how: How
 ) -> tuple[np.ndarray, dict]:
     """What each step is multiplied by, and the attributes of the result."""
@@ -251,13 +253,13 @@ def _step_weights(
     return days / rate.length(), attrs
 
 
-def _weighted_sums(
+def weighted_sums(
     cube: xr.DataArray, core: tuple[str, ...], steps: np.ndarray, weights: np.ndarray
 ) -> xr.DataArray:
     """A long lazy record goes a few seasons at a time, so that it is never reshuffled whole."""
     cube = cube.drop_vars([n for n, c in cube.coords.items() if set(c.dims) & set(core)])
     if cube.chunks is None:
-        return _window_sums(cube, core, steps, weights)
+        return window_sums(cube, core, steps, weights)
     leads = math.prod(cube.sizes[dim] for dim in core[1:])
     cells = math.prod(max(sizes) for dim, sizes in cube.chunksizes.items() if dim not in core)
     count = max(1, 2 * TASK_BYTES // (steps.shape[-1] * leads * cells * cube.dtype.itemsize))
@@ -268,18 +270,18 @@ def _weighted_sums(
         needed = np.unique(rows)
         own = np.searchsorted(needed, rows) * leads + columns
         part = cube if needed.size == cube.sizes["time"] else cube.isel(time=needed)
-        parts.append(_window_sums(part, core, own, weights[first : first + count]))
+        parts.append(window_sums(part, core, own, weights[first : first + count]))
     return parts[0] if len(parts) == 1 else xr.concat(parts, "time")
 
 
-def _window_sums(
+def window_sums(
     cube: xr.DataArray, core: tuple[str, ...], steps: np.ndarray, weights: np.ndarray
 ) -> xr.DataArray:
-    from xclimprob.kernels.windows import window_sums
+    from xclimprob.kernels import windows
 
     dtype = working_dtype(cube)
     (result,) = apply_kernel(
-        window_sums,
+        windows.window_sums,
         [In(cube, core, dtype, strided=len(core) == 1)],
         [Out(dtype, dict(zip(core, steps.shape[:-1], strict=True)))],
         np.array(steps.reshape(-1, steps.shape[-1]), order="C"),

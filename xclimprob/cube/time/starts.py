@@ -10,7 +10,7 @@ _KEY = "xclimprob_starts"
 
 def note_runs(cube: xr.DataArray, rows: np.ndarray, columns: np.ndarray) -> xr.DataArray:
     """Note, in place, that only these positions along ``time`` and ``lead`` hold values."""
-    if "lead" in cube.dims and "time" in cube.dims:
+    if "lead" in cube.dims and "time" in cube.dims and cube["lead"].dtype.kind != "m":
         _note(cube, month_numbers(cube["time"])[rows] - cube["lead"].values[columns])
     return cube
 

@@ -21,7 +21,7 @@ from xclimprob.errors import InputError
 
 @dataclass(frozen=True)
 class Targets:
-    """Sorted times and leads. ``source[time, lead]`` is a flat position in a `Timing`, or -1."""
+    """Sorted `Timing.rows` and leads. ``source[row, lead]`` is a flat position in it, or -1."""
 
     time: np.ndarray
     lead: np.ndarray | None
@@ -31,13 +31,13 @@ class Targets:
 def targets_of(timing: Timing) -> Targets:
     """Index every target, and refuse one that occurs twice."""
     used = np.flatnonzero(~pd.isna(timing.time.ravel()))
-    times, rows = np.unique(timing.time.ravel()[used], return_inverse=True)
+    times, rows = np.unique(timing.rows.ravel()[used], return_inverse=True)
     given = np.zeros(used.size, int) if timing.lead is None else timing.lead.ravel()[used]
     leads, columns = np.unique(given, return_inverse=True)
     source = np.full((times.size, max(leads.size, 1)), -1)
     source[rows, columns] = used
     if (lost := source[rows, columns] != used).any():
-        if timing.days is not None and timing.lead is not None:
+        if timing.days is not None and timing.lead is not None and not timing.by_days:
             raise overlapping_runs()
         raise repeated_times(times[np.unique(rows[lost])])
     return Targets(times, None if timing.lead is None else leads, source)
@@ -46,8 +46,9 @@ def targets_of(timing: Timing) -> Targets:
 def overlapping_runs() -> InputError:
     """The error for runs in days or weeks that start more often than once a month."""
     return InputError(
-        "These runs have steps of days or weeks, and start so often that they overlap within a "
-        "month, which is not supported. Select one start in each month"
+        "These runs start so often that they overlap within a month, and seasons need one start "
+        "in each. Select those, or pass lagged=True to open_cube if the starts in the weeks "
+        "before a month are members of that month's forecast. For weeks, use .prob.window(days=)"
     )
 
 
@@ -64,13 +65,14 @@ def arrange(array: xr.DataArray, timing: Timing) -> xr.DataArray:
     """Replace the temporal dimensions by ``time`` and, if there are several, ``lead``."""
     targets = targets_of(timing)
     array = on_calendar(array, [timing.calendar]) if timing.calendar else array
+    row = "start" if timing.by_days and timing.layout == "runs" else "time"
     along_lead = targets.source.shape[1] > 1 or (
-        "lead" in timing.dims and "time" in timing.dims and timing.lead is not None
+        "lead" in timing.dims and timing.lead is not None and (timing.by_days or row in timing.dims)
     )
-    dims = ("time", "lead") if along_lead else ("time",) if timing.dims else ()
+    dims = (row, "lead") if along_lead else (row,) if timing.dims else ()
     coords = target_coords(timing, targets, dims)
     replaced = [name for name in (*timing.names, "months", "days") if name in array.coords]
-    if not timing.dims and timing.months is None:
+    if not timing.dims and timing.months is None and not timing.by_days:
         replaced = list(timing.names)
     in_order = np.array_equal(targets.source.ravel(), np.arange(timing.time.size))
     if in_order and timing.time.shape == targets.source.shape[: len(dims)]:
@@ -98,9 +100,12 @@ def target_coords(
     def along(dim: str, values: np.ndarray) -> xr.Variable:
         return xr.Variable(dim, values) if dim in dims else xr.Variable((), values[0])
 
-    coords: dict[Hashable, xr.Variable] = {"time": along("time", targets.time)}
+    row = "start" if timing.by_days and timing.layout == "runs" else "time"
+    coords: dict[Hashable, xr.Variable] = {row: along(row, targets.time)}
     if targets.lead is not None:
         coords["lead"] = along("lead", targets.lead)
+    if timing.by_days:
+        return coords | {"days": days_coordinate(timing)}
     if timing.months is not None:
         coords["months"] = xr.Variable((), timing.months, encoding={ON_AXIS: 1})
         coords["time"].encoding[ON_AXIS] = 1
@@ -110,6 +115,21 @@ def target_coords(
     if timing.start is not None:
         coords["start"] = along("time", timing.start.ravel()[targets.source[:, 0]])
     return coords
+
+
+def days_coordinate(timing: Timing) -> xr.Variable:
+    """The length of runs' steps or windows: one number, or one for each lead in order."""
+    if timing.lengths is None or timing.lead is None:
+        return xr.Variable((), timing.days)
+    used = ~np.isnat(timing.lead)
+    _, first, which = np.unique(timing.lead[used], return_index=True, return_inverse=True)
+    days = timing.lengths[used][first]
+    if (days[which] != timing.lengths[used]).any():
+        raise InputError(
+            "Windows of different lengths begin on the same day, and so have the same lead. "
+            "Select one length at a time"
+        )
+    return xr.Variable("lead", days)
 
 
 def _has_coords(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import bound_names, bounded_periods, require_bounds
 from xclimprob.cube.time.calendars import (
     CALENDAR,
+    DAY,
     gaps_of,
     is_submonthly,
     is_years,
@@ -21,7 +22,15 @@ from xclimprob.cube.time.calendars import (
     seconds_of,
 )
 from xclimprob.cube.time.dates import decode_times, model_calendar, months_since
-from xclimprob.cube.time.periods import Periods, days_of, months_of
+from xclimprob.cube.time.periods import Periods, months_of
+from xclimprob.cube.time.steps import (
+    STATE_DAYS,
+    Stated,
+    days_along,
+    duration,
+    hindcast_starts,
+    step_periods,
+)
 from xclimprob.errors import InputError
 
 # Copernicus counts the start month as 1.
@@ -38,6 +47,12 @@ _LONGEST_LEAD = 132  # months, as in decadal forecasts
 # Marks, in their encodings, a time axis and the length that was worked out for it.
 ON_AXIS = "xclimprob_axis"
 _IRI_AVERAGE = re.compile(r"Averaged over[^()]*?\bL\[([\d.]+) months?, ([\d.]+) months?\]")
+# Shorter runs are forecasts of weeks, whose starts must stay apart.
+SEASONAL_RUN = 120 * DAY
+
+# Of forecasts in hours, days or weeks: start × lead, time × lead, or along time with the leads of
+# overlapping runs in whole months. "series" is the last, for as long as the runs do not overlap.
+Layout = Literal["", "runs", "targets", "months", "series"]
 
 
 @dataclass(frozen=True)
@@ -46,7 +61,9 @@ class Timing:
 
     ``time``, ``lead`` and ``start`` are shaped like ``dims``; NaT marks a position not in use.
     ``names`` are the coordinates that this replaces. Only daily forecasts keep their ``start``.
-    The length is ``months`` or ``days``, as in `Periods`.
+    The length is ``months`` or ``days``, as in `Periods`; where the days differ, ``lengths`` has
+    each position's. ``moved`` says that stamps at the end or middle of their steps have been
+    moved to the beginning. An empty ``layout`` is left to `settled`.
     """
 
     dims: tuple[Hashable, ...]
@@ -57,16 +74,44 @@ class Timing:
     start: np.ndarray | None = None
     days: float | None = None
     calendar: str | None = None
+    layout: Layout = ""
+    lengths: np.ndarray | None = None
+    moved: bool = False
+
+    @property
+    def by_days(self) -> bool:
+        """Whether, once settled, ``lead`` is a duration."""
+        return self.lead is not None and self.lead.dtype.kind == "m"
+
+    @property
+    def rows(self) -> np.ndarray:
+        """What the cube's first temporal axis holds: the starts of runs, or else the targets."""
+        runs = self.by_days and self.layout == "runs"
+        return self.start if runs and self.start is not None else self.time
+
+    def with_days(self, days: np.ndarray | None) -> "Timing":
+        """With a length for each position, or one for all."""
+        if days is None:
+            return self
+        days = np.broadcast_to(days, self.time.shape)
+        used = np.unique(days[np.asarray(pd.notna(self.time))])
+        if used.size > 1:
+            return replace(self, days=None, lengths=days)
+        return replace(self, days=float(used[0]) if used.size else None, lengths=None)
 
     @property
     def periods(self) -> Periods:
         """The positions in use, flattened."""
         time = np.ravel(self.time)
-        return Periods(time[pd.notna(time)], self.months, self.days, self.calendar)
+        most = None if self.lengths is None else float(self.lengths.max())
+        return Periods(time[pd.notna(time)], self.months, self.days, self.calendar, most)
 
 
-def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) -> Timing | None:
+def timing_of(
+    array: xr.DataArray, roles: Mapping[str, Hashable] | None = None, stated: Stated | None = None
+) -> Timing | None:
     """Read the targets off an array's coordinates; None if it has no times."""
+    stated, roles = stated or Stated(), roles or {}
     found = find_roles(array, ("start", "lead", "time"), roles)
     coords = array.coords.variables
     ends = [end for name in coords for end in bound_names(name) if end in coords]
@@ -80,10 +125,22 @@ def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) 
         )
     if lead is not None:
         lead = _with_unit(lead, found["lead"])
+    if stated.lead is not None:
+        if lead is not None and lead.size > 1:
+            raise InputError(f"lead= is for data without leads, and these have {found['lead']!r}")
+        lead = xr.Variable(() if lead is None else lead.dims, np.full(np.shape(lead), stated.lead))
+        lead.attrs["units"] = "second"
+    in_days = lead is not None and _unit(lead) in _SECONDS
+    own = in_days and found.get("lead") == "lead" and "days" in coords
     undated = start is None and time is not None and lead is not None
-    if undated and _time_is_start(found, time, lead, roles or {}):
+    if undated and _time_is_start(found, time, lead, roles, own):
         start, time = time, None
-    days, bounded, calendar = days_of(array), None, array.attrs.get(CALENDAR)
+    if start is not None and any(plain(name) == "hdate" for name in coords):
+        start, time = hindcast_starts(array, start), None
+        names = (*names, *(name for name in coords if plain(name) == "hdate"))
+    each = days_along(array, found.get("lead") if in_days else None)
+    days = stated.days or (float(each.flat[0]) if each is not None and each.size else None)
+    bounded, calendar = None, array.attrs.get(CALENDAR)
     if time is not None:
         calendar = model_calendar(time) or calendar
         # PyCPT stamps a season in its middle, and gives its ends beside that.
@@ -95,12 +152,26 @@ def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) 
             time, months, days = xr.Variable(time.dims, bounded.time), bounded.months, bounded.days
         elif months is None and not ends:
             require_bounds(time)
-    dated = found.get("time") in array.dims or lead is None or (bounded and months)
+        if stated.stamped and not bounded:
+            time = xr.Variable(time.dims, _real_dates(decode_times(time)) - stated.before_stamp)
+    moved = bool(bounded) or stated.stamped == "end"
+    dated = found.get("time") in array.dims or lead is None or (bounded and (months or days))
+    if time is not None and lead is not None and in_days and (start is None or (own and dated)):
+        # A reanalysis, or one step of a GRIB file, has a lead that means nothing to its users.
+        meant = lead.size > 1 and lead.dims != time.dims
+        wanted = meant or stated.lead is not None or found.get("lead") == "lead"
+        if wanted and (timing := _from_days_ahead(time, lead, names, months, meant)):
+            each = np.asarray(days) if days and (stated.days or bounded) else each
+            return replace(timing, moved=moved).with_days(_along(timing, lead, each))
     if start is not None and time is not None and dated:
-        return replace(_from_both_ends(start, time, names, months), days=days, calendar=calendar)
+        timing = _from_both_ends(start, time, names, months)
+        layout: Layout = "series" if start.ndim == 1 and start.dims == time.dims else ""
+        return replace(timing, days=days, calendar=calendar, layout=layout, moved=moved)
     if start is not None:
         lead = _averaged_lead(array, found["start"]) if lead is None else lead
-        return _from_start(start, lead, found.get("lead", "L"), names, months)
+        timing = _from_start(array, start, lead, found.get("lead", "L"), names, months, stated)
+        standard = own and found.get("start") == "start"
+        return replace(timing, layout="runs") if standard or stated.lead is not None else timing
     if time is None:
         return None
     if lead is None and plain(found["time"]) in ("year", "years") and "month" in array.dims:
@@ -108,7 +179,51 @@ def timing_of(array: xr.DataArray, roles: Mapping[str, Hashable] | None = None) 
     if lead is None:
         _require_no_hidden_lead(array, found["time"])
     timing = _from_target(time, lead, plain(found.get("lead")), names, months)
-    return replace(timing, days=days, calendar=calendar)
+    return replace(timing, days=days, calendar=calendar, moved=moved)
+
+
+def _real_dates(dates: np.ndarray) -> np.ndarray:
+    if dates.dtype.kind != "M":
+        raise InputError("Leads in days need a standard calendar; use .convert_calendar first")
+    return dates
+
+
+def _durations(lead: xr.Variable) -> np.ndarray:
+    values = lead.values
+    if values.dtype.kind not in "mfiu":
+        raise InputError(f"Leads must be numbers or durations, not {values.flat[0]!r}")
+    return duration(values / DAY if values.dtype.kind == "m" else values * _days_in_unit(lead))
+
+
+def _days_in_unit(lead: xr.Variable) -> float:
+    return _SECONDS[_unit(lead)] / np.float64(86400)
+
+
+def _along(timing: Timing, lead: xr.Variable, days: np.ndarray | None) -> np.ndarray | None:
+    """One number, or one for each lead, in a shape that broadcasts against the timing."""
+    if days is None or not days.ndim:
+        return days
+    sizes = dict(zip(timing.dims, timing.time.shape, strict=True))
+    return xr.Variable(lead.dims, days).set_dims(sizes).values
+
+
+def _from_days_ahead(
+    time: xr.Variable,
+    lead: xr.Variable,
+    names: tuple[Hashable, ...],
+    months: int | None,
+    meant: bool,
+) -> Timing | None:
+    """Targets of days or weeks, and the time from each one's start."""
+    dates = decode_times(time)
+    if months or dates.dtype.kind != "M":
+        if meant:
+            raise InputError("Leads in days need start dates; name them with roles={'start': ...}")
+        return None
+    dims, (times, leads) = _spread((time, dates), (lead, _durations(lead)))
+    width = _days_in_unit(lead)
+    days = width if width > 1 else None
+    return Timing(dims, names, times, start=times - leads, days=days, layout="targets")
 
 
 def _stated_months(array: xr.DataArray, time: xr.Variable | None) -> int | None:
@@ -139,22 +254,30 @@ def _time_is_start(
     time: Any,
     lead: Any,
     roles: Mapping[str, Hashable],
+    own: bool,
 ) -> bool:
     """Whether an axis called "time" beside a lead holds starts rather than targets."""
     standard = found["lead"] == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month"
+    standard |= own and found["time"] == "time"
     if "time" in roles or standard or (is_years(decode_times(time)) and _unit(lead) != "year"):
         return False
     if plain(found["time"]) in ("validtime", "target", "targettime", "verifyingtime"):
         return False
-    if plain(found["lead"]) in _COUNTED_FROM_ONE or (_unit(lead) in _SECONDS and lead.ndim):
+    # CF's "time" is the target, but tools stamp that name on any axis of dates.
+    doubt = found["lead"] == "lead" or time.attrs.get("standard_name") == "time"
+    steps = _unit(lead) in _SECONDS and lead.ndim and lead.dims != time.dims
+    if plain(found["lead"]) in _COUNTED_FROM_ONE:
         return True
-    if lead.size == 1 or lead.dims == time.dims:
+    if steps and not (doubt and is_submonthly(decode_times(time))):
+        return True
+    if (lead.size == 1 and not steps) or lead.dims == time.dims:
         return False
     name = found["time"]
     raise InputError(
         f"It is ambiguous whether {name!r} holds the starts or the targets of the leads along "
         f"{found['lead']!r}. Say which with roles={{'start': {name!r}}} or "
-        f"roles={{'time': {name!r}}}, and give months= if a target is longer than a month"
+        f"roles={{'time': {name!r}}}, and give "
+        + ("days= if a target is not one day" if steps else "months= if it is longer than a month")
     )
 
 
@@ -197,7 +320,8 @@ def _averaged_lead(array: xr.DataArray, name: Hashable) -> xr.Variable:
     if len(spans) != 1:
         raise InputError(
             f"{name!r} holds start dates, but nothing says which months are forecast. Pass "
-            "lead= and months= to open_cube, or use .assign_coords(lead=1, months=3); "
+            "lead= and months= to open_cube, or use .assign_coords(lead=1, months=3); for days or "
+            "weeks, pass a duration and a length, as in lead='7 days', days=7; "
             f"if the dates are the targets, pass roles={{'time': {name!r}}}"
         )
     first, end = map(float, spans.pop())
@@ -252,11 +376,13 @@ def _spread(
 
 
 def _from_start(
+    array: xr.DataArray,
     start: xr.Variable,
     lead: xr.Variable,
     name: Hashable,
     names: tuple[Hashable, ...],
     months: int | None,
+    stated: Stated,
 ) -> Timing:
     dates, lead_name = decode_times(start), plain(name)
     if lead.attrs.get("units") == "" and "pointwidth" not in lead.attrs:
@@ -269,7 +395,15 @@ def _from_start(
             f"dates of the starts, as in .assign_coords({names[0]}=pd.to_datetime([...]))"
         )
     if _unit(lead) in _SECONDS:
-        return _from_steps(start, dates, lead, names)
+        dates, steps = _real_dates(dates), _durations(lead)
+        unsaid = stated.days is None and "days" not in array.coords
+        if unsaid and (timing := _from_monthly_steps(start, dates, lead, steps, names)):
+            return timing
+        begins, days = step_periods(array, name, steps, _days_in_unit(lead), stated)
+        dims, (dates, ahead) = _spread((start, dates), (lead, begins))
+        moved = not np.array_equal(begins, steps) or bound_names(name)[0] in array.coords
+        timing = Timing(dims, names, dates + ahead, start=dates, moved=moved and days is not None)
+        return timing.with_days(_along(timing, lead, days))
     leads, months = _whole_leads(lead, lead_name, months)
     first = nominal_starts(dates) if lead_name in _COUNTED_FROM_ONE else month_numbers(dates)
     dims, (first, leads) = _spread((start, first), (lead, leads))
@@ -285,15 +419,14 @@ def nominal_starts(dates: np.ndarray) -> np.ndarray:
     return first + (dates - month_starts(first) >= np.timedelta64(1, "D"))
 
 
-def _from_steps(
-    start: xr.Variable, dates: np.ndarray, step: xr.Variable, names: tuple[Hashable, ...]
-) -> Timing:
-    """Leads that are durations: daily output, or monthly means as GRIB stamps them."""
-    if dates.dtype.kind != "M":
-        raise InputError("Leads in days need a standard calendar; use .convert_calendar first")
-    lengths = step.values
-    if lengths.dtype.kind != "m":
-        lengths = np.round(lengths * float(_SECONDS[_unit(step)])).astype("timedelta64[s]")
+def _from_monthly_steps(
+    start: xr.Variable,
+    dates: np.ndarray,
+    step: xr.Variable,
+    lengths: np.ndarray,
+    names: tuple[Hashable, ...],
+) -> Timing | None:
+    """Monthly means whose leads are durations, as GRIB stamps them; None for shorter steps."""
     dims, (dates, steps) = _spread((start, dates), (step, lengths))
     valid = dates + steps
     days = np.unique(lengths) / np.timedelta64(1, "D")
@@ -307,8 +440,7 @@ def _from_steps(
     first = month_numbers(valid)
     if gaps.size and gaps.min() >= 27:
         return Timing(dims, names, month_starts(first), first - nominal_starts(dates), 1)
-    width = _SECONDS[_unit(step)] / 86400
-    return Timing(dims, names, valid, start=dates, days=width if width > 1 else None)
+    return None
 
 
 def _from_both_ends(
@@ -349,10 +481,8 @@ def _from_target(
         timing = Timing(time.dims, names, month_starts(first), months=months or round(width))
     else:
         timing = Timing(time.dims, names, decode_times(time), months=months)
-    if lead is None or (_unit(lead) in _SECONDS and lead.dims in ((), time.dims)):
+    if lead is None or _unit(lead) in _SECONDS:
         return timing
-    if _unit(lead) in _SECONDS:
-        raise InputError("Leads in days need start dates; name them with roles={'start': ...}")
     if lead_name == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month":
         leads, months = lead.values, timing.months
     else:
@@ -368,10 +498,14 @@ def settled(timing: Timing) -> Timing:
         return timing
     used = np.asarray(pd.notna(time))
     stamps = time[used]
-    if Periods(stamps, days=timing.days).in_days:
+    dated = timing.start is not None and time.dtype.kind == "M"
+    stated = dated and timing.layout in ("runs", "targets")
+    if stated or timing.periods.in_days:
+        if timing.start is not None and dated and (layout := _layout(timing, timing.start[used])):
+            return _by_days(timing, timing.start, layout)
         timing = replace(timing, months=None, days=timing.days or _usual_gap(stamps), calendar=None)
         if timing.start is None or _one_start_each(stamps, timing.start[used]):
-            return timing
+            return replace(timing, lead=None) if timing.by_days else timing
         # Runs that overlap are told apart by their lead.
         return replace(timing, lead=month_numbers(time) - nominal_starts(timing.start), start=None)
     if timing.months is None and timing.lead is None and np.unique(stamps).size == 1:
@@ -387,6 +521,39 @@ def settled(timing: Timing) -> Timing:
     monthly = (np.diff(np.unique(numbers)) == 1).any()
     months = timing.months or (1 if monthly else None)
     return replace(timing, time=time, lead=lead, months=months, start=None)
+
+
+def _layout(timing: Timing, starts: np.ndarray) -> Layout:
+    """ "runs", "targets", or nothing for a single run, seasonal runs or a reanalysis."""
+    if timing.layout in ("runs", "targets"):
+        return timing.layout
+    if timing.layout == "months" and timing.lengths is None:
+        return ""
+    stamps, distinct = timing.periods.time, np.unique(starts)
+    leads, apart = stamps - starts, _one_start_each(stamps, starts)
+    if timing.lengths is not None:
+        return "runs"
+    if distinct.size == 1 or (apart and (timing.layout == "series" or leads.max() <= DAY)):
+        return "runs" if distinct.size > 1 and not timing.layout and not np.ptp(leads) else ""
+    months = nominal_starts(distinct)
+    on_the_first = (month_numbers(distinct) == months).all() and leads.max() >= 27 * DAY
+    seasonal = (np.diff(months) > 0).all() and (on_the_first or leads.max() >= SEASONAL_RUN)
+    return "" if seasonal else "runs"
+
+
+def _by_days(timing: Timing, start: np.ndarray, layout: Layout) -> Timing:
+    """Where nothing says how long the steps are, each lasts until the next, and a day at most."""
+    lead = np.asarray(timing.time - start).astype("timedelta64[ns]")
+    days = timing.days
+    if days is None and timing.lengths is None:
+        gaps = np.diff(np.unique(lead[~np.isnat(lead)])) / DAY
+        days = float(gaps.min()) if gaps.size else 1.0
+        if days > 1:
+            raise InputError(
+                f"The leads are {days:g} days apart, and nothing says whether each value is for "
+                f"one day or for all of them. {STATE_DAYS}"
+            )
+    return replace(timing, lead=lead, days=days, months=None, calendar=None, layout=layout)
 
 
 def _usual_gap(stamps: np.ndarray) -> float | None:

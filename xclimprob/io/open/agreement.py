@@ -50,7 +50,9 @@ def reconcile(pieces: Sequence[Piece], *, along: str | None, forecasts: bool) ->
             "if lagged starts of one forecast, lagged=True; if runs that state no start, "
             "along='start'; if different models, use open_models"
         )
-    if len(pieces) > 1 and timeline.coords and (forecasts or "lead" in timeline.coords):
+    lead = timeline.coords.get("lead")
+    seasonal = forecasts if lead is None else lead.dtype.kind != "m"
+    if len(pieces) > 1 and timeline.coords and seasonal:
         _require_hindcasts(pieces, timeline)
     longest = max(zip(pieces, timeline.slots, strict=True), key=lambda pair: pair[1].steps.size)[0]
     if len({canonical(piece.array.attrs.get("units")) for piece in pieces}) > 1:

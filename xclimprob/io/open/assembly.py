@@ -43,7 +43,7 @@ def assemble(pieces: Sequence[Piece]) -> xr.DataArray:
     grids = grid_numbers(pieces)
 
     def build(chosen: list[int], labels: Mapping[Hashable, pd.Index]) -> xr.DataArray:
-        part = Timeline(timeline.coords, [timeline.slots[i] for i in chosen])
+        part = Timeline(timeline.coords, [timeline.slots[i] for i in chosen], timeline.runs)
         return _cube([pieces[i] for i in chosen], part, labels)
 
     if max(grids) == 0:
@@ -64,6 +64,7 @@ def assemble(pieces: Sequence[Piece]) -> xr.DataArray:
         cube = cubes[0] if len(cubes) == 1 else join_models(cubes)
     cube.encoding = {"sources": list(dict.fromkeys(piece.source for piece in pieces))}
     rows = np.concatenate([slots.rows for slots in timeline.slots])
+    cube = cube.rename(time="start") if timeline.runs else cube
     return note_runs(cube, rows, np.concatenate([slots.columns for slots in timeline.slots]))
 
 
@@ -84,7 +85,9 @@ def _cube(
     pieces: Sequence[Piece], timeline: Timeline, labels: Mapping[Hashable, pd.Index]
 ) -> xr.DataArray:
     mosaic, blank = joined(pieces, timeline, labels)
-    data = mosaic[()] if all(piece.in_memory for piece in pieces) else _lazy(mosaic, pieces)
+    data = (
+        mosaic[()] if all(piece.in_memory for piece in pieces) else _lazy(mosaic, pieces, timeline)
+    )
     cube = blank.copy(deep=False, data=data)
     # Daily dates keep their own calendar.
     return on_calendar(cube, [None]) if "days" in cube.coords else cube
@@ -191,14 +194,27 @@ def _auxiliary_coords(
     return coords
 
 
-def _lazy(mosaic: Mosaic, pieces: Sequence[Piece]) -> object:
+def _lazy(mosaic: Mosaic, pieces: Sequence[Piece], timeline: Timeline) -> object:
     sizes = dict(zip(mosaic.dims, mosaic.shape, strict=True))
     granule: dict[Hashable, int] = {}
-    for piece in pieces:
-        for dim, size in _granule(piece).items():
+    for piece, slots in zip(pieces, timeline.slots, strict=True):
+        own = _granule(piece)
+        if timeline.runs and "time" in own:
+            own["time"] = _starts_stored_together(piece, slots)
+        for dim, size in own.items():
             granule[dim] = max(granule.get(dim, 1), size)
-    chunks = choose_chunks(sizes, granule, pieces[0].place, mosaic.dtype.itemsize)
+    # A run's steps are added up together.
+    whole = ("member", "lead", "time") if timeline.runs else ("member", "time")
+    chunks = choose_chunks(sizes, granule, whole, pieces[0].place, mosaic.dtype.itemsize)
     return mosaic.lazy(f"open-{token(mosaic.token, chunks)}", chunks)
+
+
+def _starts_stored_together(piece: Piece, slots: Slots) -> int:
+    """How many starts share the first of a file's chunks."""
+    dims = piece.temporal_dims
+    along = np.unravel_index(slots.steps, [piece.array.sizes[dim] for dim in dims])
+    first = np.all([at < piece.granule.get(d, 1) for d, at in zip(dims, along, strict=True)], 0)
+    return max(1, np.unique(slots.rows[first]).size)
 
 
 def _granule(piece: Piece) -> dict[Hashable, int]:

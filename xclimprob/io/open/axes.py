@@ -9,10 +9,12 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.time.periods import Periods
-from xclimprob.cube.time.targets import overlapping_runs, repeated_times
-from xclimprob.cube.time.timing import ON_AXIS, Timing, settled
+from xclimprob.cube.time.targets import days_coordinate, repeated_times
+from xclimprob.cube.time.timing import ON_AXIS, Layout, Timing, settled
 from xclimprob.errors import InputError
 from xclimprob.io.open.pieces import Piece
+
+_LAYOUTS: tuple[Layout, ...] = ("runs", "months", "targets", "series", "")
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,14 @@ class Slots:
 
 @dataclass(frozen=True)
 class Timeline:
-    """The temporal coordinates of several pieces, and each piece's slots on them."""
+    """The temporal coordinates of several pieces, and each piece's slots on them.
+
+    For ``runs``, the coordinate ``time`` holds their starts.
+    """
 
     coords: dict[Hashable, xr.Variable]
     slots: list[Slots]
+    runs: bool = False
 
 
 def timeline_of(pieces: Sequence[Piece]) -> Timeline:
@@ -41,7 +47,7 @@ def timeline_of(pieces: Sequence[Piece]) -> Timeline:
     _require_alike(pieces, [Periods(t.time).by_year for t in timings], "has bare years, not dates")
     steps = [np.flatnonzero(~pd.isna(timing.time.ravel())) for timing in timings]
     whole = _joined(pieces, timings, steps)
-    times, rows = np.unique(whole.time, return_inverse=True)
+    times, rows = np.unique(whole.rows, return_inverse=True)
     coords: dict[Hashable, xr.Variable] = {"time": xr.Variable("time", times)}
     columns = np.zeros_like(rows)
     if whole.lead is not None:
@@ -50,13 +56,17 @@ def timeline_of(pieces: Sequence[Piece]) -> Timeline:
     if whole.months is not None:
         coords["months"] = xr.Variable((), whole.months, encoding={ON_AXIS: 1})
         coords["time"].encoding[ON_AXIS] = 1
-    if whole.days is not None:
+    if whole.by_days:
+        coords["days"] = days_coordinate(whole)
+    elif whole.days is not None:
         coords["days"] = xr.Variable("time", np.full(times.size, whole.days))
-    if whole.start is not None:
+    if whole.start is not None and not whole.by_days:
         coords["start"] = xr.Variable("time", whole.start[np.unique(rows, return_index=True)[1]])
     ends = np.cumsum([part.size for part in steps])[:-1]
     parts = zip(steps, np.split(rows, ends), np.split(columns, ends), strict=True)
-    return Timeline(coords, [Slots(*part) for part in parts])
+    return Timeline(
+        coords, [Slots(*part) for part in parts], whole.by_days and whole.layout == "runs"
+    )
 
 
 def _require_alike(pieces: Sequence[Piece], odd: list[bool], problem: str) -> None:
@@ -87,6 +97,13 @@ def _joined(pieces: Sequence[Piece], timings: list[Timing], steps: list[np.ndarr
         _require_alike(pieces, [timing.lead is None for timing in timings], "states no lead")
     if all(timing.start is not None for timing in timings):
         start = flat([timing.start for timing in timings])
+    # One file that states how its runs lie speaks for the rest.
+    layouts = {timing.layout for timing in timings}
+    layout = next((own for own in _LAYOUTS if own in layouts), _LAYOUTS[-1])
+    whole = Timing(("step",), (), flat(_one_calendar(timings)), lead, months, start, layout=layout)
+    if start is not None and _in_windows(timings):
+        each = [np.full(t.time.shape, t.days) if t.lengths is None else t.lengths for t in timings]
+        return settled(whole.with_days(flat(each)))
     days = next((timing.days for timing in timings if timing.days), None)
     for piece, timing in zip(pieces, timings, strict=True):
         if days and not np.isclose(timing.days or settled(timing).days or days, days):
@@ -94,7 +111,12 @@ def _joined(pieces: Sequence[Piece], timings: list[Timing], steps: list[np.ndarr
                 f"{piece.source} has steps of another length than the {24 * days:g} h of other "
                 "files. Open each kind by itself"
             )
-    return settled(Timing(("step",), (), flat(_one_calendar(timings)), lead, months, start, days))
+    return settled(replace(whole, days=days))
+
+
+def _in_windows(timings: list[Timing]) -> bool:
+    """Whether all state lengths of a day or more, which may then differ from lead to lead."""
+    return all(timing.lengths is not None or (timing.days or 0) >= 1 for timing in timings)
 
 
 def _one_calendar(timings: list[Timing]) -> list[np.ndarray]:
@@ -150,10 +172,10 @@ def clashes(pieces: Sequence[Piece], timeline: Timeline) -> list[tuple[int, int,
                 timeline.coords["time"].values[np.unique(unique[counts > 1] // width)]
             )
             timing = pieces[position].timing
-            if timing is not None and timing.start is not None and np.unique(timing.start).size > 1:
+            if timing is not None and "hdate" in timing.names:
                 error = InputError(
-                    f"{overlapping_runs()}, or pass lagged=True if the starts in the weeks before "
-                    "a month are members of that month's forecast"
+                    "Reforecasts made in different years repeat the same starts. Select the "
+                    "real-time dates of one year"
                 )
             raise InputError(f"{pieces[position].source}: {error}")
         if len(pieces) == 1 or pieces[position].backup:

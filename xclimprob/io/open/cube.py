@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from xclimprob.cube.conversion import with_stated_units
 from xclimprob.cube.names import find_roles
 from xclimprob.cube.roles import pick_variable
 from xclimprob.cube.time.periods import LONGEST_MONTHS
+from xclimprob.cube.time.steps import Stated, parse_lead
 from xclimprob.errors import InputError
 from xclimprob.io.open.agreement import reconcile
 from xclimprob.io.open.assembly import assemble
@@ -37,7 +39,9 @@ def open_cube(
     roles: Mapping[str, Hashable] | None = None,
     units: str | None = None,
     months: int | None = None,
-    lead: int | None = None,
+    days: float | None = None,
+    stamped: str | None = None,
+    lead: int | str | np.timedelta64 | None = None,
     lead_units: str | None = None,
     along: str | None = None,
     accumulated: str | bool | None = None,
@@ -64,8 +68,12 @@ def open_cube(
         The units of the values, where the files omit or misstate them. Nothing is converted.
     months
         The length of each target, where the files do not say. Dates are its first month.
+    days, stamped
+        The days that each value covers, where the files do not say. They begin at its date or
+        lead, or end there with ``stamped="end"``.
     lead
-        Whole months from the start to the target's first month, where the files do not say.
+        Whole months from the start to the target's first month, where the files do not say. For
+        days and weeks, the time to the first day, as in ``"30h"`` or ``"7 days"``.
     lead_units
         What the files' leads count, where they do not say: ``"hours"``, ``"days"``, ``"weeks"``,
         ``"months"`` or ``"years"``.
@@ -78,7 +86,7 @@ def open_cube(
         and their times as they are.
     lagged
         Whether runs started in the weeks before a month are members of that month's forecast. By
-        default they are if they last over 120 days.
+        default they are if they last over 120 days. ``False`` keeps every run by its start.
     missing
         Further numbers that mark missing values.
     **options
@@ -90,9 +98,10 @@ def open_cube(
     DataArray
         With those of ``model``, ``member``, ``time``, ``lead`` and ``lat``/``lon``, ``station``
         or ``region`` that apply. ``time`` is each target's first month, a day or an integer year.
+        Runs in days from many starts have ``start`` and ``lead`` instead.
     """
     given: dict[str, Any] = {"roles": roles, "units": units, "months": months, "lead": lead}
-    given["missing"] = missing
+    given |= {"missing": missing, "days": days, "stamped": stamped}
     given |= {"lead_units": lead_units, "accumulated": accumulated, "lagged": lagged}
     pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
     pieces = reconcile(pieces, along=along, forecasts=False)
@@ -160,13 +169,20 @@ def _read(
     roles: Mapping[str, Hashable] | None = None,
     units: str | None = None,
     months: int | None = None,
-    lead: int | None = None,
+    days: float | None = None,
+    stamped: str | None = None,
+    lead: Any = None,
     lead_units: str | None = None,
     missing: float | Sequence[float] = (),
     **options: Any,
 ) -> list[Piece]:
     if unknown := sorted(set(options) - set(TABLE_OPTIONS)):
         raise TypeError(f"Unknown option {unknown[0]!r}; see help(xclimprob.open_cube)")
+    in_months = isinstance(lead, Real | None) and not isinstance(lead, np.timedelta64)
+    stated = Stated(days, stamped, None if in_months else parse_lead(lead))
+    if days is not None and (months is not None or (in_months and lead is not None)):
+        raise InputError("days= goes with a lead such as '7 days', and not with months")
+    lead = lead if in_months else None
     kind, codes = format_of(source), tuple(np.atleast_1d(np.asarray(missing, float)).tolist())
     if not is_url(source):
         note_input(source)
@@ -190,7 +206,7 @@ def _read(
         converted = "grib_to_netcdf" in str(dataset.attrs.get("history"))
         pieces = []
         for rank, version in enumerate(versions(array)):
-            piece = piece_of(source, version, roles=roles, missing=codes, kind=kind)
+            piece = piece_of(source, version, roles=roles, missing=codes, kind=kind, stated=stated)
             piece = replace(piece, backup=rank > 0)
             pieces.append(replace(piece, hints=hints, converted=converted))
         return pieces

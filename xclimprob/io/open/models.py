@@ -15,7 +15,7 @@ from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import in_observed_season
-from xclimprob.cube.time.periods import days_of, months_of
+from xclimprob.cube.time.periods import months_of
 from xclimprob.cube.time.starts import note_joined
 from xclimprob.cube.units import canonical
 from xclimprob.errors import DataWarning, InputError
@@ -159,14 +159,14 @@ def _require_equal_steps(opened: dict[str, Any]) -> None:
     """Amounts of six hours beside amounts of a day would be added up alike."""
     days = {}
     for name, own in opened.items():
-        cube = xr.Dataset(coords=timeline_of(own).coords) if isinstance(own, list) else own
-        if (length := days_of(cube)) is not None:
-            days[round(24 * length, 3)] = name
+        coords = timeline_of(own).coords if isinstance(own, list) else own.coords
+        if "days" in coords and coords["days"].dtype.kind in "fiu":
+            days[round(24 * float(coords["days"].min()), 3)] = name
     if len(days) > 1:
         steps = " and ".join(f"{hours:g} h in {name!r}" for hours, name in days.items())
         raise InputError(
-            f"The models' steps differ: {steps}. Open each with open_cube, take .prob.season of "
-            "it, and pass the results to open_models"
+            f"The models' steps differ: {steps}. Open each with open_cube, take .prob.season or "
+            ".prob.window of it, and pass the results to open_models"
         )
 
 

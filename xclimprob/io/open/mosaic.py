@@ -218,19 +218,20 @@ class Mosaic(Source):
 def choose_chunks(
     sizes: Mapping[Hashable, int],
     granule: Mapping[Hashable, int],
+    whole: Sequence[Hashable],
     place: Sequence[Hashable],
     itemsize: int,
 ) -> tuple[int, ...]:
     """Chunks of bounded size that are multiples of what the files read efficiently.
 
-    Members and times are kept whole first, since the methods need them together.
+    The dimensions in ``whole`` are kept so first, since the methods need them together.
     """
     chunk = {dim: min(granule.get(dim, 1), size) for dim, size in sizes.items()}
     budget = limits.CHUNK // itemsize
     while math.prod(chunk.values()) > 2 * budget:
         longest = max(chunk, key=lambda dim: chunk[dim])
         chunk[longest] = -(-chunk[longest] // 2)
-    for dim in dict.fromkeys(("member", "time", *reversed(place), *reversed(list(sizes)))):
+    for dim in dict.fromkeys((*whole, *reversed(place), *reversed(list(sizes)))):
         if dim in sizes:
             granules = -(-sizes[dim] // chunk[dim])
             parts = -(-granules // max(1, budget // math.prod(chunk.values())))

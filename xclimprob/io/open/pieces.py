@@ -13,6 +13,7 @@ from xclimprob.cube.missing import Fills, fills_of
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.roles import name_roles, temporal_roles
 from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.steps import Stated
 from xclimprob.cube.time.timing import Timing, timing_of
 from xclimprob.errors import InputError
 
@@ -73,6 +74,7 @@ def piece_of(
     roles: Mapping[str, Hashable] | None,
     missing: tuple[float, ...] = (),
     kind: str,
+    stated: Stated | None = None,
 ) -> Piece:
     """Name the roles of a file's variable, reading nothing but its coordinates."""
     if array.dtype.kind not in "fiub" or not array.size:
@@ -83,7 +85,7 @@ def piece_of(
     stored = {} if direct else array.encoding.get("preferred_chunks", {})
     granule = [stored.get(dim) for dim, size in array.sizes.items() if size > 1]
     array = name_roles(array, roles)
-    timing = timing_of(array, temporal_roles(roles))
+    timing = timing_of(array, temporal_roles(roles), stated)
     edges = [name for name in array.coords if _EDGES.fullmatch(str(name))]
     carried = {name: array.coords.variables[name] for name in edges if "category" in array.dims}
     array = array.drop_vars(list(carried))

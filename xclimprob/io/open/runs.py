@@ -9,13 +9,11 @@ import pandas as pd
 from xclimprob.cube.accumulation.amounts import amounts_of
 from xclimprob.cube.accumulation.steps import Part
 from xclimprob.cube.time.periods import Periods
-from xclimprob.cube.time.timing import Timing
+from xclimprob.cube.time.timing import SEASONAL_RUN, Timing
 from xclimprob.errors import InputError
 from xclimprob.io.open.pieces import Piece
 
 _DAY = np.timedelta64(1, "D")
-# Shorter runs are forecasts of weeks, whose starts must stay apart.
-_SEASONAL_RUN = 120 * _DAY
 
 
 def untangle(
@@ -30,7 +28,15 @@ def untangle(
     amounts = _as_amounts(runs, accumulated)
     if len(runs) > len(pieces):
         return [replace(run, timing=_on_shared_days(_timing(run))) for run in amounts]
-    return amounts if lagged is False else _lagged_as_members(amounts, lagged)
+    if lagged is False:
+        return [_by_start(piece) for piece in amounts]
+    return _lagged_as_members(amounts, lagged)
+
+
+def _by_start(piece: Piece) -> Piece:
+    timing = _timing(piece)
+    daily = timing.periods.in_days and timing.layout != "targets"
+    return replace(piece, timing=replace(timing, layout="runs")) if daily else piece
 
 
 def _timing(piece: Piece) -> Timing:
@@ -50,7 +56,7 @@ def _end_to_end(piece: Piece, lagged: bool | None) -> list[Piece]:
     if not firsts.size or min(map(len, runs)) < 2 or timing.start is not None:
         return [piece]
     close = np.ptp(timing.time[[run[0] for run in runs]]) < 27 * _DAY
-    if not close or not (lagged or np.ptp(timing.time[runs[0]]) > _SEASONAL_RUN):
+    if not close or not (lagged or np.ptp(timing.time[runs[0]]) > SEASONAL_RUN):
         return [piece]
     pieces = []
     for member, run in enumerate(runs):
@@ -89,6 +95,8 @@ def _lagged_as_members(pieces: list[Piece], lagged: bool | None) -> list[Piece]:
     timings = [_timing(piece) for piece in pieces]
     if any(t.start is None or t.time.dtype.kind != "M" for t in timings):
         return pieces
+    if not lagged and any(timing.layout in ("runs", "targets") for timing in timings):
+        return pieces
     used = [pd.notna(timing.time) for timing in timings]
     time, start = (
         np.concatenate([getattr(t, name)[own] for t, own in zip(timings, used, strict=True)])
@@ -97,7 +105,7 @@ def _lagged_as_members(pieces: list[Piece], lagged: bool | None) -> list[Piece]:
     starts = np.unique(start)
     months = Periods(starts - _DAY).shifted(1).time
     ranks = np.arange(starts.size) - np.searchsorted(months, months)
-    if not (lagged or (ranks.any() and (time - start).max() >= _SEASONAL_RUN)):
+    if not (lagged or (ranks.any() and (time - start).max() >= SEASONAL_RUN)):
         return pieces
     known = [own for piece in pieces if (own := piece.labels("member")) is not None]
     labels = np.unique(np.concatenate(known or [np.zeros(1, int)]))
@@ -108,7 +116,7 @@ def _lagged_as_members(pieces: list[Piece], lagged: bool | None) -> list[Piece]:
         numbers = np.zeros(1, int) if own is None else np.searchsorted(labels, own)
         for rank in np.unique(ranks[which[pd.notna(timing.time)]]):
             time = np.where(ranks[which] == rank, timing.time, np.datetime64("NaT", "s"))
-            run = _on_shared_days(replace(timing, time=time, start=months[which]))
+            run = _on_shared_days(replace(timing, time=time, start=months[which], layout="months"))
             number = rank * labels.size + (numbers if "member" in piece.array.dims else numbers[0])
             members.append(
                 replace(piece, array=piece.array.assign_coords(member=number), timing=run)

@@ -10,6 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.quantities import quantity_of
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.runs import as_targets, is_runs
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import climatology_of
@@ -44,8 +45,9 @@ def as_subject(
     if "lead_hours" in obj.coords and "start_lat" in getattr(obj, "data_vars", ()):
         raise InputError("Score a storm-track forecast with .prob.track_skill()")
     if (probs := category_cube(obj, variable)) is not None:
-        return _with_time(_probabilities(as_cube(probs)))
+        return _with_time(_probabilities(as_targets(as_cube(probs))))
     cube = as_cube(main_variable(obj) if is_forecast(obj) else obj, variable=variable)
+    cube = as_targets(cube) if is_runs(cube) else cube
     if event and (is_forecast(obj) or {"member", "quantile"} & set(cube.dims)):
         if cube.dtype != bool:
             raise InputError(
