@@ -82,7 +82,7 @@ def leads_without_units():
         (windows_text, "encoding", "cp1252", "Kédougou"),
         (unclear_dates, "date_format", "%d/%m/%Y", "1981-06 to 1982-06"),
         (workbook, "sheet", "Mean heat", "1 to 7"),
-        (leads_without_units, "lead_units", "hours", "1991-05-02"),
+        (leads_without_units, "lead_units", "hours", "1, 2, 3 (days from the start)"),
     ],
 )
 def test_advice_can_be_typed_or_put_in_the_config(files, capsys, write, name, value, understood):

@@ -20,6 +20,7 @@ def inspect(
     """Show what xclimprob understands of a file."""
     from xclimprob.cube.quantities import quantity_of
     from xclimprob.cube.space.places import describe_place, place_of
+    from xclimprob.cube.time.periods import Periods
     from xclimprob.forecast.kinds import main_variable
 
     found = open_any(files, [*(option or []), *([f"variable={variable}"] if variable else [])])
@@ -45,6 +46,9 @@ def inspect(
         rows[str(dim)] = _labels(cube[dim].values)
     if "time" in cube.coords:
         rows |= {"time": _times(cube), "period": _period(cube)}
+    elif "start" in cube.coords and "days" in cube.coords:
+        starts = Periods(np.atleast_1d(cube["start"].values), days=1)
+        rows |= {"start": f"{len(starts)}, from {starts.span}", "period": _period(cube)}
     if "lead" in cube.coords:
         lead = cube["lead"].values
         days = lead.dtype.kind == "m"
@@ -86,11 +90,13 @@ def _period(cube: xr.DataArray) -> str:
     """What each value covers."""
     from xclimprob.cube.time.periods import Periods
 
-    periods = Periods(np.atleast_1d(cube["time"].values))
+    row = "time" if "time" in cube.coords else "start"
+    periods = Periods(np.atleast_1d(cube[row].values))
     for unit in ("days", "months"):
         if unit in cube.coords and cube[unit].dtype.kind in "fiu":
             lengths = "/".join(f"{length:g}" for length in np.unique(cube[unit]))
             begins = "in the year given" if periods.by_year else "from the time given"
+            begins = "from the start plus the lead" if row == "start" else begins
             return f"{lengths} {unit[:-1] if lengths == '1' else unit}, {begins}"
     return "a day or less" if periods.in_days else "its length is not stated"
 
