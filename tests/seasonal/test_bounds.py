@@ -157,3 +157,13 @@ def test_chances_of_rare_rain_come_true():
     assert abs(chance.mean() - (obs > 0).mean()) < 0.015
     assert (chance >= 0.5).mean() < 0.001
     np.testing.assert_allclose(each.prob.error_budget().sum("term"), each["sigma"] ** 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "given", "units"), [("tas", "tasmax", "K"), ("pr", "prsn", "mm")]
+)
+def test_a_saved_fit_refuses_a_related_variable(fitted, given, units):
+    models, obs = world(fitted, units, lambda z: 280 + z, places=2)
+    fit = xcp.Downscaler.fit(models[:, :-1], obs[:-1])
+    with pytest.raises(xcp.InputError, match="same variable"):
+        fit.forecast(models[:, -1:].rename(given))

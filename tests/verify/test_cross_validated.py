@@ -79,3 +79,11 @@ def test_tests_of_significance_use_the_same_scores():
     given = forecast.prob.mean().prob.skill(obs, scores="pearson")["pearson"]
     wanted = given - plain["pearson"].mean()
     assert abs(against["pearson"].sel(statistic="estimate") - wanted) < 1e-9
+
+
+def test_errors_change_units_without_an_offset():
+    forecast, obs = downscaled(0)
+    mean, obs = (a.drop_attrs().assign_attrs(units="degC") for a in (forecast["mu"], obs))
+    scores = mean.reset_coords(drop=True).prob.skill(obs, scores=["mae", "bias"], dim="time")
+    for score in scores.values():
+        np.testing.assert_allclose(score.prob.convert("degF"), 1.8 * score)

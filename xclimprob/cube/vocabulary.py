@@ -31,6 +31,12 @@ SUBJECTS = {
     "cloud": r"cloud|nubosidad|nebulosi|bewolk|\b(clt|tcc)\b",
     "sunshine": r"sunshine|radiation|radiacion|radiacao|rayonnement|strahlung|sonnenschein",
 }
+# What tells apart variables that are of one subject.
+VARIANTS = {
+    "maximum": r"\bmax|\b(tasmax|tmax|tx|mx2t\d*)\b",
+    "minimum": r"\bmin(im|\b)|\b(tasmin|tmin|tn|mn2t\d*)\b",
+    "snow": r"^(?!.*\b(rain|liquid)).*(snow|\b(prsn|sf)\b)",
+}
 # Too short to trust inside a description.
 RAIN_NAMES = ("pre", "pp", "rainc", "rainnc")
 

@@ -15,6 +15,7 @@ from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import in_observed_season
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.vocabulary import VARIANTS, first
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.cube import expand
 from xclimprob.io.open.models import by_file_name, open_models
@@ -208,7 +209,11 @@ def _alike(cube: xr.DataArray, past: xr.DataArray, obs: xr.DataArray, what: str)
             f"{what} holds {'anomalies' if mine.is_difference else 'no anomalies'}, unlike the "
             "hindcasts; use files of one kind."
         )
-    if mine.same_as(theirs) is False:
+    variants = {
+        first(VARIANTS, f"{array.name} {quantity.name}".lower().replace("_", " "))
+        for array, quantity in ((cube, mine), (past, theirs))
+    }
+    if mine.same_as(theirs) is False or (len(variants) > 1 and mine.name and theirs.name):
         raise InputError(
             f"{what} is of {mine.name or mine.units!r} and the hindcasts are of "
             f"{theirs.name or theirs.units!r}; give the same variable."

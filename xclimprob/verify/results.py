@@ -79,7 +79,9 @@ def _score_attrs(name: str, units: str, request: Request) -> dict[str, str]:
     squared = f"({units})^2" if units else ""
     own = units if score.units is None else squared if score.units == "squared" else score.units
     long_name = f"difference in {score.long_name}" if len(request.sides) > 1 else score.long_name
-    return {"long_name": long_name} | ({"units": own} if own else {})
+    # So that a change of units takes no offset.
+    marks = {"quantity_difference": "difference"} if score.units is None else {}
+    return {"long_name": long_name} | ({"units": own} if own else {}) | marks
 
 
 def _provenance(setup: Setup, request: Request) -> dict[str, Any]:
