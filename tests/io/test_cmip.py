@@ -85,6 +85,8 @@ def test_annual_files_make_whole_years_of_the_rest(tmp_path):
     assert cube["time"].values.tolist() == [2005, 2006, 2007, 2008]
     expected = [np.nan, 2006 * 12 + 5.5, 2007 * 12 + 5.5, np.nan]
     np.testing.assert_allclose(series(cube, scenario="rcp85", model="B", member=0), expected)
+    with pytest.raises(InputError, match="cannot give JJA"):
+        cube.prob.season("JJA")
 
 
 @pytest.mark.parametrize(

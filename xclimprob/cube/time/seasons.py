@@ -89,7 +89,7 @@ def _declared(cube: xr.DataArray, first: int, months: int, year: str | None) -> 
     """Data that are seasonal already are selected, or told which season they stand for."""
     name, numbers = season_name(first, months), month_numbers(cube["time"])
     length = months_of(cube)
-    if length is not None and not is_years(cube["time"]):
+    if length is not None and (not is_years(cube["time"]) or months < length == 12):
         if length != months or not (numbers % 12 == first).any():
             raise InputError(
                 f"The data are for {season_name(numbers[0], length)} and cannot give {name}; "

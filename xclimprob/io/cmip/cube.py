@@ -103,9 +103,9 @@ def lazy_cube(
         return cube.isel(time=0)
     if to_years:
         means = cube.coarsen(time=12).reduce(np.mean, keep_attrs=True)
-        return means.assign_coords(time=np.unique(times.years))
+        return means.assign_coords(time=np.unique(times.years), months=12)
     if times.months == 12:
-        return cube.assign_coords(time=times.years)
+        return cube.assign_coords(time=times.years, months=12)
     return cube.assign_coords(time=times.time, months=times.months)
 
 
