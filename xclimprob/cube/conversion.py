@@ -9,7 +9,7 @@ from xclimprob.cube.plausibility import Possible, checked, possible, require_kno
 from xclimprob.cube.quantities import RANGES, STEP_TOTAL, Quantity, quantity_of
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.time.runs import has_day_leads
-from xclimprob.cube.units import conversion, rate_of
+from xclimprob.cube.units import canonical, conversion, rate_of
 
 Labelled = xr.Dataset | xr.DataArray
 _WITHIN = ("member", "component", "quantile", "training_time")
@@ -36,14 +36,17 @@ def convert_units(
     scale, offset = factors(array, to, quantity)
     if isinstance(scale, xr.Variable):
         scale = scale.astype(np.result_type(array.dtype, np.float32))
-    if isinstance(scale, xr.Variable) or scale != 1 or offset != 0:
+    # Differences in K and °C are equal, but only if they are differences.
+    relabelled = quantity.kind == "temperature" and canonical(quantity.units) != canonical(to)
+    if isinstance(scale, xr.Variable) or scale != 1 or offset != 0 or relabelled:
         result = (checked(array, limits_of(array, quantity)) if check else array) * scale + offset
         result.attrs = {key: value for key, value in array.attrs.items() if key not in RANGES}
         result.name = array.name
     if (quantity.rate is None) == (rate_of(to) is None):
         return result.assign_attrs(units=to)
     result = with_stated_units(result, to).assign_attrs(quantity.marks())
-    result.attrs.pop("standard_name", None)
+    for stale in ("standard_name", "GRIB_stepType"):
+        result.attrs.pop(stale, None)
     return result
 
 

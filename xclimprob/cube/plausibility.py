@@ -108,5 +108,6 @@ def require_known_period(quantity: Quantity, days: float) -> None:
             f"time, and one of the two is out of date. If each value is its period's total, pass "
             f"units={amount!r} when opening the file, or use .assign_attrs(units={amount!r}, "
             f"cell_methods='time: sum'). If it is a mean rate, state that in the same way, as in "
-            f"units={per!r}, cell_methods='time: mean'"
+            f"units={per!r}, cell_methods='time: mean'. A mean of monthly totals is in "
+            f"'{amount}/month'"
         )

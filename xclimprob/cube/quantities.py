@@ -131,7 +131,11 @@ class Quantity:
 
     def subject_attrs(self) -> dict[str, str]:
         """The attributes of a forecast of this quantity, or of a product or score about it."""
-        return {"quantity": self.name, "quantity_units": self.units} | self.marks()
+        attrs = {"quantity": self.name, "quantity_units": self.units} | self.marks()
+        daily = self.rate is not None and not self.rate.months
+        if (self.method == "sum" and daily) or (self.method, self.kind) == ("mean", "amount"):
+            attrs["quantity_method"] = self.method  # It puts the units in doubt.
+        return attrs
 
 
 def quantity_of(obj: xr.Dataset | xr.DataArray) -> Quantity:
@@ -166,6 +170,8 @@ def subject_of(obj: xr.Dataset | xr.DataArray) -> Quantity:
         own = {key: obj[key].item() for key in MARKS if key in obj.coords}
         return _read({"long_name": obj["variable"].item(), "units": units, **own}, None)
     kept = {key: attrs[key] for key in (*MARKS, "rainfall") if key in attrs}
+    if "quantity_method" in attrs:
+        kept["cell_methods"] = f"time: {attrs['quantity_method']}"
     units = attrs.get("quantity_units", "")
     return _read({"long_name": attrs["quantity"], "units": units, **kept}, None)
 

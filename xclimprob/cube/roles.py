@@ -8,6 +8,7 @@ import xarray as xr
 
 from xclimprob.cube.accumulation.amounts import as_amounts
 from xclimprob.cube.accumulation.hints import with_wrf_axes
+from xclimprob.cube.history import with_history
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import with_bounds
 from xclimprob.cube.time.steps import Stated
@@ -97,7 +98,8 @@ def pick_variable(obj: xr.DataArray | xr.Dataset, variable: Hashable | None = No
         raise InputError(f"There is no variable {variable!r}; choose variable= from {names}")
     chosen = names[0] if variable is None else variable
     labels = [name for name in obj.data_vars if name != chosen and _is_label(obj, name)]
-    return with_bounds((obj.set_coords(labels) if labels else obj)[chosen], obj)
+    array = (obj.set_coords(labels) if labels else obj)[chosen]
+    return with_bounds(with_history(array, obj.attrs), obj)
 
 
 def data_variables(dataset: xr.Dataset) -> list[Hashable]:

@@ -65,7 +65,9 @@ def as_amounts(
     hints = hints_of(array, attrs)
     if accumulated is None and not hints.possible:
         return array, timing
-    part = Part(repr(array.name), array, timing, hints, fills_of(array))
+    part = Part(
+        repr(array.name) if array.name else "The array", array, timing, hints, fills_of(array)
+    )
     (amounts,) = _of_one_kind([part], accumulated)
     if amounts.previous is not None:
         dims: Any = timing.dims
@@ -116,6 +118,12 @@ def _as_found(parts: list[Part]) -> list[Amounts] | None:
     first, hints, timing = parts[0], parts[0].hints, parts[0].timing
     if hints.restart == RUN or (timing.lead is not None and hints.from_grib and hints.ecmwf):
         _require_short_steps(parts)
+    if hints.statistic == "sum of totals":
+        raise InputError(
+            f"{first.source} is on ERA5-Land's grid, whose hours hold the total since midnight, so "
+            "CDO's sum of them is about 12 times too large. Open the hourly files instead. If "
+            f"each value that was summed was its own step's amount, pass accumulated='no' {_WHERE}"
+        )
     if timing.periods.by_year or timing.layout == "targets" or timing.lengths is not None:
         return None
     if _months_apart(parts):
@@ -131,6 +139,9 @@ def _as_found(parts: list[Part]) -> list[Amounts] | None:
             _require_short_steps(parts)
         return None
     steps = Steps(parts)
+    if hints.statistic in ("maximum", "minimum"):
+        daily = steps.spacing == DAY and not (steps.stamp % DAY).any()
+        return _differenced(steps, DAY, method=f"time: {hints.statistic}") if daily else None
     if hints.statistic == "hourly rate":
         hourly = steps.spacing == HOUR and not ensemble
         return _differenced(steps, HOUR, method="time: mean") if hourly else None

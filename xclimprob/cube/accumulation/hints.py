@@ -21,8 +21,12 @@ _ECMWF_NAMES = re.compile(
     r"s[st]rd?c?|t[st]rc?|tisr|fdir|cdir|uvb|s[sl]hf"
 )
 _ECMWF_HOURLY_RATES = re.compile(r"mtpr|avg_\w+")
+_LAST_DAY = {"mx2t24": "maximum", "mn2t24": "minimum"}
+# What xarray calls the product of two arrays, such as a mean and its days.
+_UNNAMED = ("None", "__xarray_dataarray_variable__")
 _ENERGY = re.compile(r"(j|w\W*s)\W*m\W*2(\W*s)?|w\W*m\W*2\W*s", re.I)
 _GRIB_CLASSES = {"ea": HOUR, "l5": DAY}
+_SUMS = re.compile(r"\bcdo\b.*\b(day|mon|seas|year|timsel)sum\b")
 _CDO_ARITHMETIC = re.compile(r"\bcdo\b.*(\b(mul|div|expr)|sum\b)|\bncap", re.I)
 
 
@@ -41,8 +45,9 @@ class Hints:
     """Whether the values came from GRIB, which stamps an amount at the end of its period."""
     statistic: str = ""
     """What was done along time: "sum", "mean", "daily mean", "monthly mean", "hourly rate",
-    nothing ("as downloaded"), something unknown ("edited"), or what the user's units say
-    ("stated"). Empty if nothing tells."""
+    the "maximum" or "minimum" of the day before the stamp, a "sum of totals" that may have been
+    running ones, nothing ("as downloaded"), something unknown ("edited"), or what the user's units
+    say ("stated"). Empty if nothing tells."""
     restart: int | None = None
     """The seconds after which the total starts again from zero."""
     ranges: tuple[tuple[int, int], ...] = ()
@@ -59,6 +64,8 @@ def hints_of(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> Hints:
     if step_type in ("avg", None) and _ECMWF_HOURLY_RATES.fullmatch(name) and quantity.units:
         converted = step_type == "avg" or "grib_to_netcdf" in history
         return Hints(converted, converted, from_grib=converted, statistic="hourly rate")
+    if name in _LAST_DAY and (step_type or "grib_to_netcdf" in history):
+        return Hints(True, True, statistic=_LAST_DAY[name])
     energy = bool(_ENERGY.fullmatch(quantity.units))
     summable = energy or quantity.kind == "amount" or millimetres_in(quantity.units)
     if not summable or quantity.is_difference or quantity.rate or "quantity" in attrs:
@@ -80,8 +87,11 @@ def hints_of(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> Hints:
         statistic = "daily mean" if reduced[-1] == "mean" else "sum"
     elif step_type in ("avgad", "avgas"):
         edited = statistic == "sum" or not (energy or canonical(quantity.units) == "m")
+        edited |= name in _UNNAMED
         statistic = "edited" if edited or _CDO_ARITHMETIC.search(history) else "monthly mean"
-    elif ecmwf and downloaded and not step_type and statistic != "sum":
+    elif from_grib and _SUMS.search(history) and "selhour" not in history and _is_land(array):
+        statistic = "sum of totals"
+    elif ecmwf and downloaded and not step_type and (statistic != "sum" or _sums_months(history)):
         averaged = statistic or re.search(r"\bcdo\b.*(mean|avg)\b", history)
         statistic = "edited" if averaged or _CDO_ARITHMETIC.search(history) else "as downloaded"
     if wrf:
@@ -91,6 +101,18 @@ def hints_of(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> Hints:
         restart = 3 * HOUR
     labelled = (name, quantity.name) == ("tp", "Total precipitation")
     return Hints(True, named, ecmwf, labelled, from_grib, statistic, restart, _ranges(array))
+
+
+def _is_land(array: xr.DataArray) -> bool:
+    """ERA5-Land's files differ from ERA5's by their grid alone."""
+    lon = next((array[n].values for n in ("longitude", "lon") if n in array.dims), np.zeros(1))
+    steps = array.attrs.get("GRIB_iDirectionIncrementInDegrees", 0), np.ptp(lon[:2])
+    return any(abs(float(step) - 0.1) < 1e-3 for step in steps)
+
+
+def _sums_months(history: str) -> bool:
+    """Whether CDO's first sum is long enough to have been one of ERA5's monthly means."""
+    return _SUMS.findall(history)[-1:] in (["seas"], ["year"]) and "muldpm" not in history
 
 
 def _ranges(array: xr.DataArray) -> tuple[tuple[int, int], ...]:

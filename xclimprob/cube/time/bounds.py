@@ -77,7 +77,11 @@ def bounded_periods(
         known = np.ptp(lengths) < 1e-3 and (history is None or time.size == 1)
         days = float(np.round(usual) if usual > 0.95 else usual) if known else None
         if usual > 0.7:
-            return Periods(_nearest_midnight(begin), days=days)
+            midnights = _nearest_midnight(begin)
+            if history is not None and begin.dtype.kind == "M":
+                # A few hours at either end of the record are no day.
+                midnights = np.where(lengths > usual / 2, midnights, np.datetime64("NaT", "s"))
+            return Periods(midnights, days=days)
         return Periods(begin if (at == last).all() else time, days=days)
     of_years = history and "yearmonmean" in history and not re.search("sel(mon|seas)", history)
     if of_years and months is None and (at == first).all() and (date_part(time, "month") > 5).all():
@@ -91,6 +95,7 @@ def bounded_periods(
     if history is not None and (last_day > 2).all():
         # Where its input has no bounds, CDO takes the first and the last stamp for them.
         length = int(np.median((month_numbers(end) - numbers)[whole])) + 1
+        _cdo_months(history, length)
     elif any(((days > 2) & (days < 28)).any() for days in (day[whole], last_day)):
         return None
     else:
@@ -111,26 +116,33 @@ def _nearest_midnight(dates: np.ndarray) -> np.ndarray:
     return np.array(midnights).reshape(dates.shape)
 
 
-def _cdo_length(firsts: np.ndarray, length: int, history: str) -> int:
-    """Bounds that end on the 1st either close the last month or are that month's own stamp."""
-    steps = re.findall(rf"\b(year|y?seas|timsel|run|tim){_STATISTIC}\b(?:,(\d+))?", history)
-    if not steps:
-        return length
+def _cdo_months(history: str, spanned: int) -> int | None:
+    """The months that CDO's last statistic took together; 0 if unknown, None if it made none."""
+    pattern = rf"\b(year|y?seas|timsel|run|tim)(?:mon)?{_STATISTIC}\b(?:,(\d+))?"
+    if not (steps := re.findall(pattern, history)):
+        return None
     kind, count = steps[0]
     stated = int(count or {"year": 12, "seas": 3, "yseas": 3}.get(kind, 0))
     if kind in ("year", "tim") and (chosen := re.search(r"selmon(?:th)?,([\d,/]+)", history)):
         ranges = [[int(n) for n in part.split("/") if n] for part in chosen[1].split(",") if part]
         stated = sum(ends[-1] - ends[0] + 1 for ends in ranges)
-    elif kind in ("year", "tim") and "selseas" in history:
-        stated = 3
-    for candidate in (stated, *np.diff(firsts)[:1]):
-        if candidate in (length, length + 1) and (not stated or candidate == stated):
-            return int(candidate)
-    if kind == "year" and 0 < stated < length:
+    elif kind in ("year", "tim") and (chosen := re.search(r"selseas\w*,([\w,]+)", history)):
+        stated = sum(3 if name.isdigit() else len(name) for name in chosen[1].split(","))
+    if kind == "year" and 0 < stated < spanned:
         raise InputError(
             "CDO has joined months from both ends of each calendar year, which are not one season. "
             "Open the monthly values, and take the season with .prob.season"
         )
+    return stated
+
+
+def _cdo_length(firsts: np.ndarray, length: int, history: str) -> int:
+    """Bounds that end on the 1st either close the last month or are that month's own stamp."""
+    if (stated := _cdo_months(history, length)) is None:
+        return length
+    for candidate in (stated, *np.diff(firsts)[:1]):
+        if candidate in (length, length + 1) and (not stated or candidate == stated):
+            return int(candidate)
     raise InputError(
         f"CDO's time bounds could mean {season_name(firsts[0], length)} or "
         f"{season_name(firsts[0], length + 1)}. Say which with months={length} or "

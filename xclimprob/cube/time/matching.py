@@ -161,6 +161,13 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
     if _labelled_by_year(record, starts, months):
         _require_one_calendar_year(starts, months, "forecasts", "observations")
         return _with_times(record, month_numbers(time) + starts[0], months)
+    if length is None and months == 1 and time.size > 1 and (starts.size > 1 or several_a_year):
+        raise InputError(
+            "The forecasts are for single months, and the observations do not say whether each is "
+            "a month or a season. Name their season, as in .prob.season('JJA'); or, if each is "
+            "stamped in its first month, state its length with months= in open_cube or with "
+            ".assign_coords(months=...)"
+        )
     positions, firsts = _same_seasons(month_numbers(time), length, starts, months)
     if None not in (length, months) and length != months:
         warnings.warn(

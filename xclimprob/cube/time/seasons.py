@@ -31,7 +31,7 @@ from xclimprob.errors import InputError
 
 _LAST_HOUR = ". In ERA5 and forecasts, a month's last amount is stamped 00:00 on the next 1st"
 How = Literal["mean", "total"] | None
-_STALE = ("pointwidth", *RANGES)
+_STALE = ("pointwidth", "GRIB_stepType", *RANGES)
 
 
 def season(
@@ -232,6 +232,8 @@ def step_weights(
     rate = quantity.rate
     per_month = rate is not None and rate.months == 1
     is_amount = per_month or (quantity.of == "rain" and quantity.kind in ("amount", "count"))
+    # The last dekad or pentad of a month is one too, however many days it has.
+    per_step = rate is not None and step > 1 and math.isclose(rate.days, step, rel_tol=0.1)
     total = how == "total" or (how is None and is_amount)
     if total or rate or quantity.of == "rain" or quantity.kind == "running total":
         require_known_period(quantity, step)
@@ -243,14 +245,14 @@ def step_weights(
             # The mean of monthly amounts is an amount per month.
             attrs |= {"units": f"{canonical(quantity.units)}/{per}"} | quantity.marks()
             attrs.pop("standard_name", None)
-        return np.ones_like(days) if is_amount else days, attrs
+        return np.ones_like(days) if is_amount or per_step else days, attrs
     if rate is None:
         return np.ones_like(days), attrs
     attrs |= {"units": rate.amount} | quantity.marks()
     attrs.pop("standard_name", None)
     if per_month:
         return days / days_in(numbers, 1, periods_of(cube).calendar), attrs
-    return days / rate.length(), attrs
+    return np.ones_like(days) if per_step else days / rate.length(), attrs
 
 
 def weighted_sums(

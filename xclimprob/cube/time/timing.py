@@ -35,6 +35,7 @@ from xclimprob.errors import InputError
 
 # Copernicus counts the start month as 1.
 _COUNTED_FROM_ONE = ("forecastmonth", "leadtimemonth", "fcmonth")
+_COPERNICUS_LEAD, _FIRST = "months since forecast_reference_time", "counted_from"
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
 _SECONDS |= {"pentad": 5 * 86400, "week": 7 * 86400}
 _UNITS = {unit + s: unit for unit in (*_SECONDS, "month", "season", "year") for s in ("", "s")}
@@ -125,11 +126,12 @@ def timing_of(
         )
     if lead is not None:
         lead = _with_unit(lead, found["lead"])
+        lead.attrs[_FIRST] = _first_lead(lead, found["lead"])
     if stated.lead is not None:
         if lead is not None and lead.size > 1:
             raise InputError(f"lead= is for data without leads, and these have {found['lead']!r}")
         lead = xr.Variable(() if lead is None else lead.dims, np.full(np.shape(lead), stated.lead))
-        lead.attrs["units"] = "second"
+        lead.attrs = {"units": "second", _FIRST: 0}
     in_days = lead is not None and _unit(lead) in _SECONDS
     own = in_days and found.get("lead") == "lead" and "days" in coords
     undated = start is None and time is not None and lead is not None
@@ -257,6 +259,8 @@ def _time_is_start(
     own: bool,
 ) -> bool:
     """Whether an axis called "time" beside a lead holds starts rather than targets."""
+    if lead.attrs[_FIRST] and "time" not in roles and plain(found["time"]) == "time":
+        return True
     standard = found["lead"] == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month"
     standard |= own and found["time"] == "time"
     if "time" in roles or standard or (is_years(decode_times(time)) and _unit(lead) != "year"):
@@ -289,6 +293,20 @@ def _with_unit(lead: xr.Variable, name: Hashable) -> xr.Variable:
     lead = lead.to_base_variable().copy(deep=False)
     lead.attrs["units"] = unit or _named_unit(plain(name)) or ""
     return lead
+
+
+def _first_lead(lead: xr.Variable, name: Hashable) -> int:
+    """The number of the start's own month. Users rename Copernicus's leads, or subtract 1."""
+    renamed = lead.attrs.get("long_name") == _COPERNICUS_LEAD and _unit(lead) == "month"
+    if not (renamed or plain(name) in _COUNTED_FROM_ONE) or lead.dtype.kind not in "fiu":
+        return 0
+    if plain(name) not in _COUNTED_FROM_ONE and 0 < lead.values.min() <= lead.values.max() < 6:
+        raise InputError(
+            f"{name!r} was Copernicus's forecastMonth, which calls the start's own month 1. If it "
+            f"still does, use .rename({name}='forecastMonth'). If that month is now 0, use "
+            f".assign_coords({name}=data[{name!r}].drop_attrs())"
+        )
+    return int(lead.values.min() > 0)
 
 
 def _stated_unit(lead: xr.Variable) -> str | None:
@@ -333,8 +351,8 @@ def _whole_leads(lead: xr.Variable, name: str, months: int | None) -> tuple[np.n
     if lead.dtype.kind not in "fiu":
         raise InputError(f"Leads must be numbers of months, not {lead.values.flat[0]!r}")
     values = lead.values.astype(float)
-    if name in _COUNTED_FROM_ONE:
-        return values.astype(int) - 1, months or 1
+    if name in _COUNTED_FROM_ONE or lead.attrs.get(_FIRST):
+        return values.astype(int) - lead.attrs[_FIRST], months or 1
     if (length := {"year": 12, "season": 3}.get(_unit(lead))) and not (values % 1).any():
         return values.astype(int) * length, months or length
     width = float(lead.attrs.get("pointwidth", 0))
@@ -405,7 +423,8 @@ def _from_start(
         timing = Timing(dims, names, dates + ahead, start=dates, moved=moved and days is not None)
         return timing.with_days(_along(timing, lead, days))
     leads, months = _whole_leads(lead, lead_name, months)
-    first = nominal_starts(dates) if lead_name in _COUNTED_FROM_ONE else month_numbers(dates)
+    copernicus = lead_name in _COUNTED_FROM_ONE or lead.attrs.get(_FIRST)
+    first = nominal_starts(dates) if copernicus else month_numbers(dates)
     dims, (first, leads) = _spread((start, first), (lead, leads))
     time = (first + leads) // 12 if is_years(dates) else month_starts(first + leads)
     return Timing(dims, names, time, leads, months)
@@ -432,7 +451,8 @@ def _from_monthly_steps(
     days = np.unique(lengths) / np.timedelta64(1, "D")
     at_month_end = valid.astype("datetime64[D]") == valid.astype("datetime64[M]")
     gaps = np.diff(days)
-    monthly = days[0] >= 28 and (not gaps.size or gaps.max() > 20)
+    # CDO counts the steps of a record from the origin of its dates, which is no start.
+    monthly = 28 <= days[0] < 31 * _LONGEST_SEASONAL_LEAD and (not gaps.size or gaps.max() > 20)
     if monthly and at_month_end.any(axis=-1 if step.ndim else ()).all():
         first = month_numbers(valid) - 1
         time = np.where(at_month_end, month_starts(first), np.datetime64("NaT", "s"))
@@ -484,7 +504,7 @@ def _from_target(
     if lead is None or _unit(lead) in _SECONDS:
         return timing
     if lead_name == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month":
-        leads, months = lead.values, timing.months
+        leads, months = lead.values - lead.attrs[_FIRST], timing.months
     else:
         leads, months = _whole_leads(lead, lead_name, timing.months)
     dims, (times, leads) = _spread((time, timing.time), (lead, leads))

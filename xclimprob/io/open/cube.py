@@ -29,6 +29,7 @@ from xclimprob.io.save.atomic import PathLike, note_input
 
 Sources = PathLike | Iterable[PathLike]
 TABLE_OPTIONS = ("stations", "columns", "date_format", "decimal", "encoding", "sheet")
+_WHATEVER_THE_UNITS = ("sum", "mean", "hourly rate", "maximum", "minimum", "sum of totals")
 _LEAD_UNITS = ("hour", "day", "pentad", "week", "month", "season", "year")
 
 
@@ -201,7 +202,7 @@ def _read(
         array = with_wrf_axes(array)
         array = _stated(_counted_in(array, lead_units, roles), units, months, lead)
         hints = hints_of(array, dataset.attrs)
-        if units is not None and hints.statistic not in ("sum", "mean", "hourly rate"):
+        if units is not None and hints.statistic not in _WHATEVER_THE_UNITS:
             hints = replace(hints, statistic="stated")
         converted = "grib_to_netcdf" in str(dataset.attrs.get("history"))
         pieces = []

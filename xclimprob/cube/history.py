@@ -1,0 +1,70 @@
+"""What CDO did to a file's values. It records that in the history, and seldom in their labels."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import xarray as xr
+
+from xclimprob.cube.quantities import STEP_TOTAL, Quantity, quantity_of
+
+_FIRST_INPUT = re.compile(r"\S+\.(nc|cdf|gri?b)\w*\b")
+_OVER_TIME = re.compile(r"(day|mon|seas|year|yearmon|tim|timsel|run)(sum|mean|avg)(,.*)?")
+_SUMS = {"daysum": 1, "monsum": 30, "seassum": 90, "yearsum": 365}
+_DAYS = re.compile(r"(mul|div)(dp[my]|c,(2[89]|3[01]|9[0-2]|36[056])(\.\d*)?)")
+_SETS_UNITS = re.compile(r"setunit|chunit|setpartab|[@,: ]units[=,]")
+
+
+def with_history(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataArray:
+    """The array with the attributes that CDO's operators have left out of date put right."""
+    commands = _commands(str(file_attrs.get("history", "")))
+    if not commands or "quantity" in array.attrs:
+        return array
+    quantity = quantity_of(array)
+    anomaly, since_units = False, list[str]()
+    for command in commands:
+        # What follows the first input makes the second, such as a climatology.
+        words = _FIRST_INPUT.split(command)[0].split()[:0:-1] if command.startswith("cdo") else []
+        operators = [word.lstrip("-") for word in words]
+        for name in operators:
+            if re.fullmatch(r"y(mon|day|seas)sub", name) or (
+                name == "sub" and "timmean" in command
+            ):
+                anomaly = True
+            elif re.fullmatch(r"(y(mon|day|seas))?add|addc,.*|merge", name):
+                anomaly = False
+        # Units that a command sets are meant for its result, wherever they stand in it.
+        since_units = [] if _SETS_UNITS.search(command) else since_units + operators
+    attrs = _labels_after(since_units, quantity) if quantity.kind in ("rate", "amount") else {}
+    if anomaly and not quantity.is_difference:
+        attrs["quantity_difference"] = "anomaly"
+    return array.assign_attrs(attrs) if attrs else array
+
+
+def _commands(history: str) -> list[str]:
+    """Oldest first; both CDO and NCO put their latest command on top."""
+    return re.findall(r"\b(?:cdo|ncatted|ncap2) .*", history)[::-1]
+
+
+def _labels_after(operators: list[str], quantity: Quantity) -> dict[str, str]:
+    """New units where they are certain, or else a method that puts the old ones in doubt."""
+    rate, done = quantity.rate, []
+    # A day's sum is rightly in mm/day, and a month's in mm/month.
+    within = [name for name, days in _SUMS.items() if rate and days <= rate.length()]
+    for name in operators:
+        if found := _DAYS.fullmatch(name):
+            # Units that suit the result were set by another tool.
+            if not rate or bool(rate.months) == (found[1] == "div"):
+                done.append(found[1])
+        elif (found := _OVER_TIME.fullmatch(name)) and name not in within:
+            done.append("sum" if found[2] == "sum" else "mean")
+    if rate is None:
+        scaled = [step for step in done if step != "sum"]
+        if scaled[-2:] == ["mean", "mul"]:
+            return {"cell_methods": STEP_TOTAL}
+        return {"cell_methods": "time: mean"} if scaled[-1:] in (["mean"], ["div"]) else {}
+    if rate.months == 1 and set(done) == {"sum"}:
+        return {"units": rate.amount, "cell_methods": STEP_TOTAL} | quantity.marks()
+    if rate.months == 1 and done == ["div"]:
+        return {"units": f"{rate.amount}/day", "cell_methods": "time: mean"}
+    return {"cell_methods": STEP_TOTAL} if {"sum", "mul"} & set(done) else {}
