@@ -180,6 +180,18 @@ def test_a_forecast_keeps_the_doubt_about_its_observations_units():
         forecast.prob.exceedance(xr.DataArray(45, attrs={"units": "mm"}))
 
 
+@pytest.mark.parametrize(("units", "method"), [("mm/month", "mean"), ("mm", "sum")])
+def test_a_forecast_from_monthly_rain_is_labelled_as_the_total_that_it_is(units, method):
+    time = pd.date_range("2001-01", "2012-12", freq="MS")
+    values = np.random.default_rng(0).gamma(90, 1, time.size)
+    attrs = {"units": units, "cell_methods": f"time: {method}"}
+    monthly = xr.DataArray(values, {"time": time}, name="pr", attrs=attrs)
+    forecast = monthly.prob.season("JJA").prob.regress_downscale(monthly).prob.mme_combine()
+    assert forecast.attrs["quantity_units"] == "mm"
+    found = forecast.prob.exceedance(xr.DataArray(27, attrs={"units": "cm"}))
+    np.testing.assert_allclose(found, forecast.prob.exceedance(270))
+
+
 def test_resampled_seasons_are_not_fitted_as_their_first_month():
     time = pd.date_range("2001-01", "2012-12", freq="MS")
     monthly = xr.DataArray(np.random.default_rng(0).normal(size=time.size), {"time": time})

@@ -50,7 +50,9 @@ def _in_units(x: xr.DataArray, forecast: xr.Dataset) -> xr.DataArray:
     subject = subject_of(forecast)
     if not own or canonical(subject.units) in ("", own):
         return x
-    scale, offset = factors(forecast, subject.units, replace(subject, units=own))
+    if subject.method:  # Refuses units that are in doubt.
+        factors(forecast, own)
+    scale, offset = factors(forecast, subject.units, replace(subject, units=own, method=""))
     if isinstance(scale, xr.Variable):
         scale = xr.DataArray(scale, {dim: forecast[dim].variable for dim in scale.dims})
     elif scale == 1 and offset == 0:

@@ -117,9 +117,7 @@ class Fit:
         roots = tuple(bool(wet) and settings.rainfall != "no" for wet in rain)
         if settings.limits == "auto" and positive and quantity_of(obs).kind != "share":
             roots = (True, *roots[1:])
-        return cls(
-            settings, record.assign_attrs(obs.attrs), (mean, *further), of_members, roots, cube
-        )
+        return cls(settings, record, (mean, *further), of_members, roots, cube)
 
     def training(self) -> xr.Dataset:
         """What the methods take: the observations, each fold's climatology and the predictors."""
