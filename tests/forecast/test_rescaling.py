@@ -106,7 +106,7 @@ def test_one_of_several_variables_converts():
 def test_arrays_are_matched_by_label():
     models, obs = hindcasts("temperature")
     usual = obs.mean("time", keep_attrs=True).isel(lat=slice(None, None, -1))
-    found, wanted = chain(models, obs).prob.shift(-usual), chain(models, obs - usual)
+    found, wanted = chain(models, obs).prob.shift(-usual, anomaly=True), chain(models, obs - usual)
     assert_same(quantiles(found), quantiles(wanted), atol=1e-3)
     rain, factor = made("rain"), usual.drop_vars("months") / 20
     assert_same(quantiles(rain.prob.scale(factor)), quantiles(rain) * factor, rtol=1e-4)
@@ -114,6 +114,18 @@ def test_arrays_are_matched_by_label():
         rain.prob.scale(factor - 1.2)
     with pytest.raises(xcp.InputError, match="temperature or a difference"):
         found.prob.shift(usual.assign_attrs(units="K"))
+
+
+def test_a_climatology_turns_temperatures_into_anomalies_and_back():
+    forecast, usual = made("skill"), hindcasts("temperature")[1].mean("time", keep_attrs=True)
+    anomalies = forecast.prob.shift(-usual, anomaly=True)
+    wanted = 1.8 * (quantiles(forecast) - usual.variable)
+    assert_same(quantiles(anomalies.prob.convert("degF")), wanted, atol=1e-3)
+    kelvin = anomalies.prob.shift(usual, anomaly=False).prob.convert("K")
+    assert_same(quantiles(kelvin), quantiles(forecast) + 273.15, atol=1e-3)
+    assert kelvin.prob.mean().name == "air_temperature_mean"
+    with pytest.raises(xcp.InputError, match="anomaly=True"):
+        forecast.prob.shift(-usual)
 
 
 def test_an_amount_along_time_moves_the_record_too():

@@ -157,15 +157,18 @@ class ProductMethods(AccessorBase):
 
         return convert(self._obj, units, variable)
 
-    def shift(self, amount: float | xr.DataArray) -> xr.Dataset:
+    def shift(self, amount: float | xr.DataArray, *, anomaly: bool | None = None) -> xr.Dataset:
         """The forecast of the quantity plus ``amount``, with its record, climatology and bounds.
 
         An array is matched by label; one along time must cover the record's times too. A
         transformed forecast, such as one of rain, is refused.
+
+        ``anomaly`` says whether the result is an anomaly, as it is after you take a climatology
+        away. By default that does not change. An array of temperatures needs it.
         """
         from xclimprob.forecast.rescaling import shift
 
-        return shift(self._obj, amount)
+        return shift(self._obj, amount, anomaly)
 
     def scale(self, factor: float | xr.DataArray, *, units: str | None = None) -> xr.Dataset:
         """The forecast of the quantity times ``factor``, with its record, climatology and bounds.

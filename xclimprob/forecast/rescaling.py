@@ -9,7 +9,7 @@ import xarray as xr
 
 from xclimprob.cube.conversion import convert_units, factors, trusting_units
 from xclimprob.cube.ownership import owning
-from xclimprob.cube.quantities import quantity_of, subject_of
+from xclimprob.cube.quantities import MARKS, quantity_of, subject_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.engine.apply import working_dtype
 from xclimprob.errors import InputError
@@ -33,8 +33,7 @@ def convert(obj: xr.Dataset | xr.DataArray, units: str, variable: str | None = N
     if not is_forecast(obj):
         return owning(convert_units(as_cube(obj, variable=variable), units), obj)
     forecast = as_forecast(obj)
-    if "units" in forecast.coords and forecast["units"].ndim:
-        raise InputError("These variables have units of their own; select one with .sel(variable=)")
+    _require_one_variable(forecast)
     scale, offset = factors(forecast, units)
     if isinstance(scale, xr.Variable) or (scale, offset) != (1, 0):
         main = main_variable(forecast)
@@ -51,10 +50,18 @@ def convert(obj: xr.Dataset | xr.DataArray, units: str, variable: str | None = N
     return _mapped(forecast, (scale, past), (0, 0), units)
 
 
-def shift(obj: xr.Dataset | xr.DataArray, amount: Amount) -> xr.Dataset:
+def shift(obj: xr.Dataset | xr.DataArray, amount: Amount, anomaly: bool | None) -> xr.Dataset:
     forecast = _forecast(obj, "shift")
     if isinstance(amount, xr.DataArray):
-        amount = _in_units_of(forecast, amount)
+        added, amount = quantity_of(amount), _in_units_of(forecast, amount)
+        # xarray gives a bias the attributes of the temperatures that it came from.
+        if anomaly is None and added.kind == "temperature" and not added.is_difference:
+            raise InputError(
+                "The amount may be a temperature, such as a climatology, or a correction. Say "
+                "whether the result is an anomaly, with anomaly=True or anomaly=False"
+            )
+    if anomaly is not None and anomaly != subject_of(forecast).is_difference:
+        forecast = _relabelled(forecast, anomaly)
     result = _mapped(*_lined_up(forecast, 1, amount))
     if "baseline" in result.coords and result["baseline"].ndim == 0:
         result = result.assign_coords(baseline=f"{result['baseline'].item()} (shifted)")
@@ -75,6 +82,23 @@ def _forecast(obj: xr.Dataset | xr.DataArray, call: str) -> xr.Dataset:
     return as_forecast(obj)
 
 
+def _require_one_variable(forecast: xr.Dataset) -> None:
+    if "units" in forecast.coords and forecast["units"].ndim:
+        raise InputError("These variables have units of their own; select one with .sel(variable=)")
+
+
+def _relabelled(forecast: xr.Dataset, anomaly: bool) -> xr.Dataset:
+    """A forecast of values as one of anomalies, or the reverse."""
+    _require_one_variable(forecast)
+    subject = subject_of(forecast)
+    if anomaly:
+        subject = subject.differenced("anomaly", f"{subject.name} anomaly".strip())
+    else:
+        subject = replace(subject, name=subject.of or "value", difference="")
+    kept = {key: text for key, text in forecast.attrs.items() if key not in MARKS}
+    return forecast.drop_attrs(deep=False).assign_attrs(kept | subject.subject_attrs())
+
+
 def _in_units_of(forecast: xr.Dataset, amount: xr.DataArray) -> xr.DataArray:
     ours, theirs = subject_of(forecast).units, quantity_of(amount).units
     scale, offset = factors(amount, ours) if ours and theirs else (1, 0)
@@ -92,7 +116,8 @@ def _lined_up(forecast: xr.Dataset, *given: Amount) -> tuple[Any, ...]:
     for value in given:
         if not isinstance(value, xr.DataArray):
             if not (isinstance(value, Real) and np.isfinite(float(value))):
-                raise InputError(f"Give a finite number or a DataArray, not {value!r}")
+                shown = value if isinstance(value, Real) else f"a {type(value).__name__}"
+                raise InputError(f"Give a finite number or a DataArray, not {shown}")
             pairs.append((float(value),) * 2)
             continue
         if within := {"member", "component", "quantile"} & set(value.dims):
