@@ -64,8 +64,30 @@ def test_further_predictors(method, tmp_path):
     assert_as_chain(fit.forecast(now, predictors=[p.isel(time=[-1]) for p in more]), chain)
     with pytest.raises(InputError, match="as predictors="):
         fit.forecast(now)
+    assert_as_chain(fit.forecast(now, predictors=more[::-1]), chain)
     with pytest.raises(InputError, match="Further predictor 1"):
-        fit.forecast(now, predictors=more[::-1])
+        fit.forecast(now, predictors=[p.rename(None) for p in more[::-1]])
+
+
+def test_a_predictor_from_other_months_is_refused(tmp_path):
+    models, obs = small("temperature")
+    months = xr.date_range("2000-01", "2021-05", freq="MS")
+    index = xr.DataArray(np.random.default_rng(0).normal(size=len(months)), {"time": months})
+    april, spring = (index.prob.season(s).prob.as_predictor("JJA") for s in ("Apr", "FMA"))
+    fit = reloaded(Downscaler.fit(models, obs, predictors=[april]), tmp_path)
+    with pytest.raises(InputError, match="is from FMA"):
+        fit.forecast(models[:, :, -1:], predictors=[spring])
+    with pytest.raises(InputError, match="is from FMA"):
+        Downscaler.fit(april, obs).forecast(spring[-1:])
+
+
+def test_unnamed_anomalies_of_rain_and_part_of_a_field_are_refused():
+    models, obs = small("rainfall")
+    fit, now = Downscaler.fit(models[:, :, :-1], obs, method="pcr"), models[:, :, -1:]
+    with pytest.raises(InputError, match="negative rain"):
+        fit.forecast(now.copy(data=now - models.mean(["member", "time"])))
+    with pytest.raises(InputError, match="covers 40%"):
+        fit.forecast(now.isel(lon=[0, 1]))
 
 
 @every_method

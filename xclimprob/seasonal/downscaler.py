@@ -100,7 +100,7 @@ class Downscaler:
             The method and weights of ``.prob.mme_combine``. ``combine=None`` gives each model's
             own forecast.
         predictors
-            The new values of any further predictors, in the order of the fit.
+            The new values of any further predictors: under the fit's names, or else in its order.
         **options
             As in `open_models`.
 

@@ -12,6 +12,7 @@ from xclimprob.seasonal.training import at_times, ensemble_mean
 
 # Marks values of an earlier season, whose relation to the target can have either sign.
 _EARLIER = "predictor_of"
+OWN_SEASON = "predictor_season"
 
 
 def same_quantity(predictor: xr.DataArray, obs: xr.DataArray) -> bool:
@@ -64,7 +65,8 @@ def as_predictor(record: xr.DataArray, season: str) -> xr.DataArray:
     # A model's forecast was known when it started; an observation, once its months had ended.
     notice = int((own.months or 1) + record["lead"]) if "lead" in record.coords else 0
     labels = {"time": target.time, "months": target.months, "lead": lead + notice}
-    return record.copy().assign_coords(labels).assign_attrs({_EARLIER: season})
+    seasons = {_EARLIER: season, OWN_SEASON: own.season}
+    return record.copy().assign_coords(labels).assign_attrs(seasons)
 
 
 def matched_predictor(further: xr.DataArray, cube: xr.DataArray) -> xr.DataArray:

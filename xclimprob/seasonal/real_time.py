@@ -21,8 +21,12 @@ from xclimprob.io.open.cube import expand
 from xclimprob.io.open.models import by_file_name, open_models
 from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.seasonal.fit import Cube, Fit, require_values
-from xclimprob.seasonal.predictors import as_index, matched_predictor
+from xclimprob.seasonal.methods.table import method_of
+from xclimprob.seasonal.predictors import OWN_SEASON, as_index, matched_predictor
 from xclimprob.seasonal.training import ensemble_statistics
+
+# Another grid may have another coast, or lose the outer cells.
+_LEAST_OF_FIELD = 0.8
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,7 @@ def _reduced(
         )
         cube = cube.drop_vars("member", errors="ignore").expand_dims("member")
     mean, spread = ensemble_statistics(cube)
+    _require_like_values(mean, past, fit, what)
     # Each target must be one that this model's hindcasts have, from the same start month.
     held, trained = (
         array.notnull().any([dim for dim in array.dims if dim not in ("time", "lead")])
@@ -218,6 +223,9 @@ def _alike(cube: xr.DataArray, past: xr.DataArray, obs: xr.DataArray, what: str)
             f"{what} is of {mine.name or mine.units!r} and the hindcasts are of "
             f"{theirs.name or theirs.units!r}; give the same variable."
         )
+    new, old = (array.attrs.get(OWN_SEASON) for array in (cube, past))
+    if new and old and new != old:
+        raise InputError(f"{what} is from {new}, but the fit's is from {old}; use the same months.")
     for name, own in cube.coords.items():
         if name in past.coords and name not in ("lead", "months", "expver", "member"):
             numbers = all(a.ndim == 0 and a.dtype.kind in "fiu" for a in (own, past[name]))
@@ -244,6 +252,27 @@ def _alike(cube: xr.DataArray, past: xr.DataArray, obs: xr.DataArray, what: str)
     )
 
 
+def _require_like_values(mean: xr.DataArray, past: xr.DataArray, fit: Fit, what: str) -> None:
+    def is_signed(array: xr.DataArray) -> bool:
+        return bool(-array.clip(max=0).sum() > 0.1 * array.clip(min=0).sum())
+
+    def cells(array: xr.DataArray) -> xr.Variable:
+        return array.variable.notnull().any(set(array.dims) - set(place_of(past).dims))
+
+    if quantity_of(past).is_rainfall and is_signed(mean) and not is_signed(past):
+        raise InputError(
+            f"{what} has negative rain, unlike the hindcasts. If it holds anomalies, use the file "
+            "of full values; if those are codes for missing values, mask them."
+        )
+    if mean.notnull().any() and not method_of(fit.settings, False).local:
+        share = float(cells(mean).where(cells(past)).mean())
+        if share < _LEAST_OF_FIELD:
+            raise InputError(
+                f"{what} covers {share:.0%} of the hindcasts' field, and {fit.settings.method!r} "
+                "needs the whole field; use the same domain."
+            )
+
+
 def _converted(cube: xr.DataArray, units: str, what: str) -> xr.DataArray:
     try:
         return convert_units(cube, units)
@@ -258,13 +287,17 @@ def _further(fit: Fit, predictors: Sequence[Cube], now: xr.DataArray) -> list[xr
             f"The fit has the further predictors {[mean.name for mean in fit.means[1:]]}, and "
             f"{len(given)} were given. Pass their new values, in that order, as predictors=."
         )
+    cubes, names = [_timed(as_cube(new)) for new in given], [mean.name for mean in fit.means[1:]]
+    named = {cube.name: cube for cube in cubes}
+    if len(named) == len(names) and named.keys() == set(names):
+        cubes = [named[name] for name in names]
     found = []
-    for number, (new, past) in enumerate(zip(given, fit.means[1:], strict=True), 1):
-        cube = _timed(as_cube(new))
+    for number, (cube, past) in enumerate(zip(cubes, fit.means[1:], strict=True), 1):
+        what = f"Further predictor {number}"
         if "model" in cube.indexes and "model" in now.indexes:
             cube = cube.reindex(model=now["model"].values)  # A late model has none.
-        cube = _alike(cube, past, fit.record, f"Further predictor {number}")
-        mean = matched_predictor(cube, now).compute()
+        mean = matched_predictor(_alike(cube, past, fit.record, what), now).compute()
+        _require_like_values(mean, past, fit, what)
         runs = {model: mean.isel(model=model, drop=True) for model in range(mean.sizes["model"])}
         found.append(_spliced(past, now["time"].values, runs))
     return found
