@@ -55,6 +55,7 @@ def test_real_time_files_alone_give_the_whole_runs_forecast(run, split):
     ]:
         status, _, err = run(f"{LATER} --models b=b_2021.nc {words}")
         assert status == 1 and message in err, err
+    assert "carries no observations" in run("verify later/forecast.nc")[2]
 
 
 @pytest.mark.parametrize("models", ["", "a=a.nc,a_2021.nc"])

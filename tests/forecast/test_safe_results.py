@@ -212,6 +212,8 @@ def test_a_forecast_of_rain_says_that_it_is_transformed():
     text = repr(made("rain"))
     assert "mu is on a transformed scale" in text and "transformed" not in repr(made("skill"))
     assert list(made("rain"))[:4] == ["mu", "sigma", "dof", "power"]
+    with pytest.raises(xcp.InputError, match="lost the variable 'power'"):
+        made("rain")[["mu", "sigma", "dof"]].prob.mean()
 
 
 def test_products_of_several_quantities_merge():

@@ -156,6 +156,7 @@ def test_parts_that_mean_different_things_are_refused():
         (terciles(), terciles(edges=(100, 500)), "categories"),
         (terciles(edges=(100, 400)), terciles(edges=(100, 500)), "different edges"),
         (terciles(baseline=(2001, 2010)), terciles(baseline=(2011, 2020)), "baselines"),
+        (terciles(), terciles(baseline=(2011, 2020)), "baselines"),
         (terciles(), 3 * terciles(), "add up"),
         (ours, ours.isel(lat=0, lon=0), "same places"),
         (ours, ours + 1, "convert"),

@@ -43,7 +43,8 @@ def verify(
     if out and not page:
         format_for(out)
     subject = open_any([forecast], option)
-    if obs is None and (isinstance(subject, xr.DataArray) or "observed" not in subject):
+    carried = subject.get("observed") if isinstance(subject, xr.Dataset) else None
+    if obs is None and (carried is None or not carried.count()):
         raise InputError(f"{forecast} carries no observations. Give them with --obs.")
     observed = open_observations(obs, obs_option) if obs else None
     names = [name.lower() for name in items(scores)]

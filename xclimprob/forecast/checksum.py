@@ -21,8 +21,8 @@ EDITED = (
     "This forecast's numbers were changed by arithmetic, averaging or interpolation, which xarray "
     "applies to its spread, weights and record too. Use .prob.convert(units), .prob.shift(amount) "
     "or .prob.scale(factor). To average or interpolate, do that to the data before forecasting, or "
-    "to a product such as .prob.mean(). If you set its variables on purpose, call "
-    f".drop_vars({CHECKSUM!r})"
+    "to a product such as .prob.mean(). If you set its variables on purpose, or packed them in a "
+    f"file, call .drop_vars({CHECKSUM!r})"
 )
 CHECKSUM_ATTRS = {"long_name": "checksum, by which products notice arithmetic on the forecast"}
 _ODD = np.uint32(0x9E3779B1)

@@ -35,6 +35,7 @@ _LONG_NAMES = {
 }
 _UNITLESS = {"dof", "weight", "run_weight", "power", "climatology_dof"}
 _NEVER_TRANSFORMED = {"lower_bound", "upper_bound", "observed", "training_observed", "runs"}
+TRANSFORMED = ", on the scale of the quantity ** power"
 _DEFINING = ({"mu", "sigma"}, {"sample"}, {"value"})
 
 
@@ -69,7 +70,7 @@ def new_forecast(
             held = subject.differenced("difference", "") if "sigma" in key else subject
             attrs = held.attrs() | attrs
         else:
-            attrs["long_name"] += ", on the scale of the quantity ** power"
+            attrs["long_name"] += TRANSFORMED
         # A source file's packing or fill value would corrupt these when they are saved.
         forecast.variables[key].attrs, forecast.variables[key].encoding = attrs, {}
     main = next(iter(order))
@@ -95,6 +96,11 @@ def is_forecast(obj: Any) -> TypeGuard[xr.Dataset]:
         or (ensemble and "member" in obj.coords.keys() | obj.sizes.keys())
         or (quantiles and "quantile" in obj.coords)
     )
+
+
+def latent(forecast: xr.Dataset) -> xr.Dataset:
+    """The distribution before its transform and bounds."""
+    return forecast.drop_vars(SCALE, errors="ignore").drop_attrs()
 
 
 def observed_record(forecast: xr.Dataset) -> xr.DataArray:

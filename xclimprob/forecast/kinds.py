@@ -6,7 +6,7 @@ import xarray as xr
 from xclimprob.engine.apply import In, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.checksum import CHECKSUM, EDITED, unsealed
-from xclimprob.forecast.dataset import FORMAT, is_forecast, new_forecast
+from xclimprob.forecast.dataset import FORMAT, TRANSFORMED, is_forecast, new_forecast
 from xclimprob.forecast.distribution import Distribution
 
 _WITHIN = "xclimprob_within"
@@ -36,6 +36,11 @@ def as_forecast(
             raise InputError(
                 "This forecast was fitted to all of its runs, and some have been taken out since. "
                 'Select models before mme_combine("family"), or pass calibrate=False to it'
+            )
+        if "power" not in obj and TRANSFORMED in str(main_variable(obj).attrs.get("long_name")):
+            raise InputError(
+                "This forecast is on a transformed scale, and has lost the variable 'power' that "
+                "undoes it. Keep 'power' and the bounds when you select variables"
             )
         return unsealed(obj, with_record)
     if variable is None and isinstance(obj, xr.Dataset) and CHECKSUM in obj:

@@ -36,7 +36,7 @@ def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
     if absent := found or latest.attrs.get("latest_without"):
         yield (
             f"The latest forecast is made without {', '.join(absent)}, for lack of values. The "
-            "skill is that of all the models together."
+            "hindcasts' skill is that of all the models together."
         )
     median = products.quantile(latest, 0.5).compute()
     known, units = median.notnull(), describe(latest)[1]

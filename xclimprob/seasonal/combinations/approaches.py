@@ -23,9 +23,9 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.categories import category_names, edge_coords, tercile_probs
 from xclimprob.forecast.dataset import (
     CLIMATOLOGY,
-    SCALE,
     STUDENT,
     is_forecast,
+    latent,
     new_forecast,
     observed_record,
 )
@@ -88,10 +88,9 @@ def combine(
     """
     if not (isinstance(parts, Mapping) and not isinstance(parts, xr.Dataset) and parts):
         raise InputError('Give the parts by name, as in {"ours": forecast, "theirs": terciles}')
-    if not (
-        isinstance(weights, Mapping) or (isinstance(weights, str) and weights in ("equal", "skill"))
-    ):
-        raise InputError(f'weights must be "equal", "skill" or a dict by name, not {weights!r}')
+    numbers = isinstance(weights, Mapping) and not any(map(np.ndim, weights.values()))
+    if not (numbers or (isinstance(weights, str) and weights in ("equal", "skill"))):
+        raise InputError('weights must be "equal", "skill" or a dict of one number for each name')
     given = {str(name): _part(part, str(name)) for name, part in parts.items()}
     amounts = not any("probability" in part for part in given.values())
     require_one_quantity(given, amounts)
@@ -163,11 +162,18 @@ def _levels(part: xr.Dataset) -> tuple[float, ...]:
     return tuple(np.atleast_1d(part.attrs.get("levels", unstated)).tolist())
 
 
+def _baseline(part: xr.Dataset) -> str | None:
+    """Ours use the whole record unless they state years. Another centre's may use any."""
+    ours = part.attrs.get("climatology") in ("fitted", "sample") and "levels" in part.attrs
+    observed = ours and part.attrs.get("method") != "raw"
+    return part.attrs.get("baseline", "all years" if observed else None)
+
+
 def _as_categories(parts: Parts) -> Parts:
     """Forecasts take the categories of the parts that are probabilities already."""
     stated = {name: part for name, part in parts.items() if "probability" in part}
     name, first = next(iter(stated.items()))
-    levels, baselines = _levels(first), {p.attrs.get("baseline") for p in stated.values()} - {None}
+    levels, baselines = _levels(first), set(map(_baseline, stated.values())) - {None}
     for other, part in stated.items():
         own = _levels(part)
         same = part.sizes["category"] == first.sizes["category"] and len(own) == len(levels)
@@ -353,7 +359,7 @@ def _same(power: xr.DataArray | None, other: xr.DataArray | None) -> bool:
 def _quantiles_on(power: xr.DataArray | None, part: xr.Dataset) -> xr.DataArray:
     """Before the bounds, so that the mass on them survives."""
     levels = xr.DataArray(_LEVELS, {"quantile": _LEVELS})
-    z = distribution_of(part.drop_vars(SCALE, errors="ignore")).quantile(levels)
+    z = distribution_of(latent(part)).quantile(levels)
     if _same(part.get("power"), power):
         return z
     wanted, own = (1 if p is None else p.fillna(1) for p in (power, part.get("power")))

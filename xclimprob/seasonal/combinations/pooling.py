@@ -8,7 +8,7 @@ import xarray as xr
 
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.dataset import SCALE, STUDENT
+from xclimprob.forecast.dataset import STUDENT, latent
 from xclimprob.forecast.kinds import distribution_of, main_variable
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.seasonal.training import Variables
@@ -41,7 +41,7 @@ def mixture(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
         each = [forecast.isel(model=k) for k in range(forecast.sizes["model"])]
         return side_by_side(each, weights, "component", STUDENT)
     if not _is_student(forecast):
-        return {"value": mixed_quantiles(_latent(forecast), weights)}
+        return {"value": mixed_quantiles(latent(forecast), weights)}
     parts = {name: forecast[name] for name in STUDENT if name in forecast} | {"weight": weights}
     return {
         name: part.rename(model="component") if "model" in part.dims else part
@@ -113,7 +113,7 @@ def of_one_kind(forecast: xr.Dataset) -> xr.Dataset:
         forecast = forecast.assign(value=apply_kernel(_whole, [In(value, ["quantile"])], [out])[0])
     if len(kinds) > 1:
         levels = xr.DataArray(_LEVELS, {"quantile": _LEVELS})
-        each = (_latent(forecast).drop_vars(set(kinds) - {kind}) for kind in kinds)
+        each = (latent(forecast).drop_vars(set(kinds) - {kind}) for kind in kinds)
         value = functools.reduce(
             xr.DataArray.fillna, (distribution_of(f).quantile(levels) for f in each)
         )
@@ -177,16 +177,11 @@ def _is_student(forecast: xr.Dataset) -> bool:
     return "mu" in forecast and "component" not in forecast.dims
 
 
-def _latent(forecast: xr.Dataset) -> xr.Dataset:
-    """Pooling happens before the transform and the bounds, which all models share."""
-    return forecast.drop_vars(SCALE, errors="ignore")
-
-
 def _moment_inputs(forecast: xr.Dataset, weights: xr.DataArray) -> tuple[list[In], np.dtype]:
     if _is_student(forecast):
         parts = [forecast["mu"], forecast["sigma"], forecast.get("dof", xr.DataArray(np.inf))]
     else:
-        distribution = distribution_of(_latent(forecast))
+        distribution = distribution_of(latent(forecast))
         dof = _LOGISTIC_DOF if forecast.attrs.get("method") == "logistic" else np.inf
         parts = [distribution.mean(), distribution.std() * (1 - 2 / dof) ** 0.5, xr.DataArray(dof)]
     dtype, models = working_dtype(parts[0]), {"model": weights.sizes["model"]}
