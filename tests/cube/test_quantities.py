@@ -216,6 +216,14 @@ def test_impossible_units_stop_only_what_depends_on_them(
         scores(mislabelled, "crps")
 
 
+def test_observed_totals_set_the_terciles_of_a_rate():
+    models, obs = winters(4, 1, "pr", "mm/day")
+    days = xr.DataArray(90 + ((YEARS.year + 1) % 4 == 0), {"time": YEARS})
+    totals = (obs * days).assign_attrs(units="mm").rename("pr")
+    found, expected = (models.prob.tercile_probs(climatology=o) for o in (totals, obs))
+    xr.testing.assert_allclose(found, expected)
+
+
 def test_anomalies_are_verified_without_an_offset():
     models, obs = winters(290, 1, "tas", "K")
     anomalies = models.prob.anomalies()

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.conversion import convert_units
+from xclimprob.cube.quantities import quantity_of, subject_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.forecast import edges as climatologies
@@ -121,6 +123,10 @@ def _matched_record(obs: Any, forecast: xr.Dataset) -> xr.DataArray:
         length = {"months": int(targets["months"].max())} if "months" in targets.coords else {}
         targets = xr.DataArray(np.zeros(time.size), {"time": time, **length}, ["time"])
     record = match_observations(record, targets)
+    own, wanted = quantity_of(record), subject_of(forecast)
+    if {own.kind, wanted.kind} == {"rate", "amount"} and own.units and wanted.units:
+        # Each observed season has its own number of days.
+        record = convert_units(record, wanted.units)
     return as_threshold(record.rename(time="record_time"), forecast).rename(record_time="time")
 
 
