@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from scipy import signal, special
 
 import xclimprob as xcp
+from xclimprob.cube.time.periods import periods_of
 
 THIRDS = np.array([1 / 3, 2 / 3])
 # Folder, models, observations, and whether it is rainfall.
@@ -16,6 +18,11 @@ GRIDDED = {
     "India": ("india_ond_nmme", "*_hcst.nc", "observed_rainfall.nc", True),
     "North America": ("t2m_jja_nmme", "C*1982*.nc", "GHCN_JJA_1982_2021.nc", False),
 }
+# A third of the sets. No variant of the method was tried on them; they were scored once it stood.
+SET_ASIDE = (
+    *("India monsoon", "Iberia stations", "Niño3.4 DEMETER", "Norway tas", "Norway sfcWind"),
+    *("Australia pr", "Australia wet_days", "Global SST, year 1"),
+)
 # Forward validation scores the years that have this many before them.
 FORWARD_START = 15
 
@@ -28,7 +35,7 @@ def open_gridded(data, name, step=1):
 
 
 def open_others(data):
-    """Sets that played no part in choosing the default method."""
+    """One more grid, a few stations, and three single series."""
     data = data / "seasonal"
     monsoon = xcp.open_cube(data / "zoo/SEASONAL_CANCM4I_PRCP_HCST_JUN-SEP_None_2021-05.tsv")
     gauges = xcp.open_cube(data / "zoo/IMD-PR-JJAS-1982-2018.nc").rename("rainfall")
@@ -47,6 +54,51 @@ def open_others(data):
     path = data / "demeter_cnrm_nino34/derived/cnrm_nino34.csv"
     demeter = (xcp.open_cube(path, variable=name) for name in ("models", "obs"))
     yield "Niño3.4 DEMETER", Case.of(*demeter, False)
+
+
+def open_varied(data):
+    """Fifteen cases with several seasons, other quantities, or more observations than hindcasts."""
+    data = data / "seasonal"
+    models = xcp.open_models(str(data / "bengal_jjas/*_iniMay.tsv")).load()
+    obs = xcp.open_cube(data / "bengal_jjas/obs_PRCP_Jun-Sep.tsv").load()
+    yield "Bengal", Case.of(models, obs, True)
+    for site, folder, lead in (
+        ("Norway", "norway_system4", 0),
+        ("Australia", "australia_seas5", 1),
+    ):
+        runs = xr.load_dataset(data / folder / "hindcast_monthly.nc")
+        runs = runs.sel(lead=slice(lead, lead + 2)).mean("lead", keep_attrs=True)
+        first = runs.indexes["start"].shift(lead, "MS")
+        runs = runs.rename(start="time").assign_coords(time=first.values, months=3, lead=lead)
+        monthly = xr.load_dataset(data / folder / "obs_monthly.nc")
+        seasons = monthly.rolling(time=3).mean().shift(time=-2).assign_coords(months=3)
+        for name in runs:
+            yield f"{site} {name}", Case.of(runs[name], seasons[name], name == "pr")
+    yield "Korea", Case.of(*_korea(data / "korea_seas5"), True)
+    table = pd.read_csv(data / "europe_summer/cfsv2_jja_tas.csv", index_col="year")
+    table = xr.DataArray(table.values, {"time": table.index.values}, ("time", "member"), "tas")
+    yield "Europe", Case.of(table[:, 1:], table[:, 0], False)
+    folder = data / "decadal_global_sst"
+    files = {
+        "CESM": "CESM-DP-LE.SST.global.nc",
+        "MPI": "MPIESM_miklip_baseline1-hind-SST-global.nc",
+    }
+    runs = [xr.load_dataset(folder / name)["SST"] for name in files.values()]
+    runs = xr.concat(runs, pd.Index(list(files), name="model"), join="inner").rename(init="time")
+    obs = xr.load_dataset(folder / "ERSSTv4.global.mean.nc")["SST"]
+    for year in (1, 5):
+        ahead = runs.sel(lead=year, drop=True).assign_coords(time=runs["time"].astype(int) + year)
+        yield f"Global SST, year {year}", Case.of(ahead, obs, False)
+
+
+def _korea(folder):
+    table = pd.read_csv(folder / "A_1_before_bc.csv", index_col="date").filter(like="sc_")
+    coords = {"time": pd.to_datetime(table.index, format="%Y_%m").values, "months": 1, "lead": 0}
+    models = xr.DataArray(table.values, coords, ("time", "member"), "pr", {"units": "mm"})
+    daily = pd.read_csv(folder / "obsdata_tp.csv", index_col="date", parse_dates=True)["A"]
+    totals = daily.resample("MS").sum(min_count=28)
+    coords = {"time": totals.index.values, "months": 1}
+    return models, xr.DataArray(totals.values, coords, "time", "pr", {"units": "mm"})
 
 
 @dataclass
@@ -80,11 +132,11 @@ class Case:
         return array.sel(time=self.y["time"]).transpose(..., *self.y.dims).values[..., self.scored]
 
     def folds(self, cv):
-        """Each scored year, with the years that it may be trained on."""
-        years = np.arange(self.y.sizes["time"])
-        if cv == "forward":
-            return [(year, years < year) for year in years[FORWARD_START:]]
-        return [(year, years != year) for year in years]
+        """Each scored time, with the times of its own season that it may be trained on."""
+        times, seasons = np.arange(self.y.sizes["time"]), periods_of(self.y).time_of_year
+        others = np.less if cv == "forward" else np.not_equal
+        folds = [(time, others(times, time) & (seasons == seasons[time])) for time in times]
+        return [fold for fold in folds if cv != "forward" or fold[1].sum() >= FORWARD_START]
 
     def edges(self, cv=1):
         """Each fold's Hazen terciles along ``edge``; NaN in years that are not scored."""
