@@ -60,4 +60,4 @@ def test_each_folds_moments_equal_a_nested_refit(monkeypatch, cv):
         for place in (0, 3):
             y, trained = observed[:, place].astype(float), folds_of(forecast).mask[fold]
             expected = expected_moments(fields.astype(float), y, place, trained, cv == "forward")
-            np.testing.assert_allclose(captured[0][0, fold, :, place], expected, atol=1e-5)
+            np.testing.assert_allclose(captured[0][0, fold, :-2, place], expected, atol=1e-5)

@@ -25,7 +25,7 @@ OTHERS = ["bsts", "paths", "trend", "conformal", "ensemble", "constrained", "pro
 def products(name, opened):
     """What users read off each file."""
     if name == "terciles":
-        return {"rpss": opened.prob.skill(_hindcasts("rainfall")[1])["rpss"]}
+        return {"rpss": opened.prob.skill(hindcasts("rainfall")[1])["rpss"]}
     found = {
         "mean": opened.prob.mean(),
         "std": opened.prob.std(),
@@ -63,7 +63,7 @@ def plain(array):
     return array.transpose(*sorted(array.dims)).values.astype(np.float32)
 
 
-def _hindcasts(quantity):
+def hindcasts(quantity):
     return xcp.tutorial.seasonal(quantity, models=3, members=4, years=14, shape=(2, 3))
 
 
@@ -74,7 +74,7 @@ def _series():
 def _forecasts():
     made = {}
     for quantity in QUANTITIES:
-        models, obs = _hindcasts(quantity)
+        models, obs = hindcasts(quantity)
         for method in METHODS:
             made[f"{quantity}_{method}"] = models.prob.regress_downscale(obs, method=method)
     index = models.isel(model=0, member=0, lat=0, lon=0, drop=True).rename("index")

@@ -152,18 +152,13 @@ def test_a_save_reads_a_large_lazy_cube_twice_and_never_holds_it(monkeypatch, tm
     assert max(held) <= 4
 
 
-def test_each_lead_and_month_borrows_by_itself():
+def test_each_lead_of_one_season_borrows_by_itself():
     (near, obs), far = sample(), sample(seed=1)[0]
     leads = xr.concat([near, far.assign_coords(lead=13)], "lead", coords="minimal")
     for cv in (1, "forward"):
         both = combined(leads, obs, cv=cv)
         assert_same(both.sel(lead=13), combined(leads.sel(lead=13), obs, cv=cv))
         assert_same(both.sel(lead=1), combined(near, obs, cv=cv))
-    later = [a.assign_coords(time=a.indexes["time"].shift(3, "MS")) for a in sample(seed=2)]
-    seasons = [
-        xr.concat(pair, "time").sortby("time") for pair in zip((near, obs), later, strict=True)
-    ]
-    assert_same(combined(*seasons).sel(time=near["time"]), combined(near, obs))
 
 
 def test_longitude_convention_does_not_matter_across_the_date_line():

@@ -33,7 +33,7 @@ class SeasonalMethods(AccessorBase):
     ) -> xr.Dataset:
         """Calibrate each model against observations, at the observations' places.
 
-        Each calendar month and lead is fitted by itself. A year with observations is forecast
+        Each calendar month and lead has its own fit. A year with observations is forecast
         from a fit that leaves it out, and any other year from the full fit. A place or model
         with fewer than six training years is NaN there.
 
@@ -55,14 +55,15 @@ class SeasonalMethods(AccessorBase):
             only on targets that ended before the forecast's start.
         predictors
             Further predictors to use with this one: indices or fields, modelled or observed,
-            labelled with the same targets (see ``as_predictor``). ``"shrinkage"`` and ``"ols"``
-            become multiple regressions, and ``"pcr"`` and ``"cca"`` find joint modes, to which
-            each field brings equal variance.
+            labelled with the same targets (see ``as_predictor``). ``"shrinkage"`` weighs them
+            beside its own, ``"ols"`` becomes a multiple regression, and ``"pcr"`` and ``"cca"``
+            find joint modes, to which each field brings equal variance.
         neighbourhood
             ``"shrinkage"`` and the ``"skill"`` combination after it also use each model's whole
             field, its regional mean and the trend, and pool their weights over the domain and
-            over regions of this many degrees (10 by default). 0 fits each place from its own
-            values alone.
+            over regions of this many degrees (10 by default). They also learn from other seasons
+            and leads, and from observed years without a hindcast. 0 fits each place, season and
+            lead from its own hindcast years alone.
         modes
             For ``"pcr"``, the number of modes; for ``"cca"``, that or the numbers of predictor,
             observed and canonical modes. By default each fold chooses up to 8 from its own years.

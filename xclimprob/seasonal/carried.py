@@ -28,14 +28,14 @@ SHARED = (
     *("power", "lower_bound", "upper_bound", "dry_share", "observed", "training_observed"),
     *("climatology_mu", "climatology_sigma", "climatology_dof"),
 )
-_PREFIX, _TIME = "fit_", "hindcast_time"
+_PREFIX, _TIME, _RECORD_TIME = "fit_", "hindcast_time", "record_time"
 # Each of a fit's arrays that belongs to one model, and then each that all models share.
 _OF_MODEL = (
     r"hindcast(\d*|_variance|_noise|_checksum|_held_out)|field_(modes|regional)|neighbour_hindcast|"
-    r"(predictor|observed)_scores"
+    r"(predictor|observed)_scores|season_prior"
 )
 _OF_ALL = (
-    r"hindcast_(time|year|observed)|neighbour_(observed|north|east|area)|observed_distance|"
+    r"hindcast_(time|year|observed)|record_time|neighbour_(observed|north|east|area)|observed_distance|"
     r"predictor\d*_(?!members$).+"
 )
 # Those that are given place by place. The rest describe the whole domain.
@@ -46,7 +46,7 @@ _AT_TARGETS = {
     "predictor_noise": "hindcast_noise",
     "held_out": "hindcast_held_out",
 }
-# Only years with a hindcast can train, so the observations are carried at the hindcasts' times.
+# The observations are carried along a time of their own, which no selection or join changes.
 _RECORDS = {"training_observed": "hindcast_observed", "neighbour_observed": "neighbour_observed"}
 _OTHER_WAYS = 'or use mme_combine("tpf"), which takes the forecasts as they are.'
 
@@ -117,7 +117,7 @@ def training_of(forecast: xr.Dataset) -> tuple[xr.Dataset, Settings]:
     if repeated := [name for name in SHARED if name in own and "model" in own[name].dims]:
         own = own.assign({name: common(own[name]) for name in repeated})
     own = own.drop_vars("training_observed", errors="ignore")
-    times, hindcast_times = own["time"].values, carried[_TIME].values
+    times = own["time"].values
 
     def at_targets(name: str) -> xr.DataArray:
         return at_times(carried[name].rename({_TIME: "time"}), "time", times)
@@ -125,11 +125,9 @@ def training_of(forecast: xr.Dataset) -> tuple[xr.Dataset, Settings]:
     now = {name: at_targets(whole) for name, whole in _AT_TARGETS.items() if whole in carried}
     if "predictor_area" in carried.coords:
         del now["predictor_mean"]  # Pattern methods take whole fields.
-    paired = np.isin(hindcast_times, own.coords.get("training_time", hindcast_times))
     for name, carried_as in _RECORDS.items():
         if carried_as in carried:
-            record = carried[carried_as].rename({_TIME: "training_time"})
-            now[name] = record.isel(training_time=slice(None) if paired.all() else paired)
+            now[name] = carried[carried_as].rename({_RECORD_TIME: "training_time"})
     own = own.drop_vars("training_time", errors="ignore")
     if unread:
         _require_same_settings(own["settings_id"].values, settings.number)
@@ -198,8 +196,8 @@ def _packed(whole: xr.Dataset, given: xr.DataArray | None = None) -> xr.Dataset:
     """Move all that only a refit needs to the coordinates."""
     times = whole[_TIME].values
 
-    def at_hindcasts(array: xr.DataArray, dim: str = "time") -> xr.DataArray:
-        return renamed_time(at_times(array.rename({dim: "time"}), "time", times), _TIME)
+    def at_hindcasts(array: xr.DataArray) -> xr.DataArray:
+        return renamed_time(at_times(array, "time", times), _TIME)
 
     more = {
         name: at_hindcasts(whole[at_targets])
@@ -208,10 +206,9 @@ def _packed(whole: xr.Dataset, given: xr.DataArray | None = None) -> xr.Dataset:
     }
     for name, carried_as in _RECORDS.items():
         if name in whole.variables:
-            record = xr.DataArray(
-                whole.variables[name], {"training_time": whole["training_time"].values}
-            )
-            more[carried_as] = at_hindcasts(record, "training_time").copy()
+            record = xr.DataArray(whole.variables[name].to_base_variable())
+            more[carried_as] = record.rename(training_time=_RECORD_TIME).copy()
+    more[_RECORD_TIME] = xr.DataArray(whole["training_time"].values, dims=_RECORD_TIME)
     more["hindcast_checksum"] = at_hindcasts(
         checksums_of(whole) if given is None else given.assign_coords(time=whole["time"].variable)
     )
@@ -242,7 +239,7 @@ def _in_step(forecast: xr.Dataset) -> bool:
     """Whether the times are labelled as they were fitted."""
     if not {"time", "observed", "fit_observed"} <= forecast.variables.keys():
         return False
-    fitted = forecast["fit_observed"].reset_coords(drop=True).rename(fit_time="time")
+    fitted = forecast["fit_observed"].reset_coords(drop=True).rename(fit_record_time="time")
     fitted = at_times(fitted, "time", np.atleast_1d(forecast["time"].values))
     return fitted.variable.broadcast_equals(forecast.variables["observed"])
 

@@ -86,10 +86,7 @@ class Fit:
         own = _regressor_settings(method, each_place)
         method = method if isinstance(method, str) else "regressor"
         _check_spread(spread, method, bool(predictors))
-        if predictors and neighbourhood:
-            raise InputError(
-                "Several predictors are fitted place by place; leave neighbourhood out."
-            )
+        neighbourhood = checked_neighbourhood(neighbourhood, method)
         cube = as_index(in_observed_season(cube, obs), obs)
         detected = rainfall is None and bounds is not None and is_rainfall(obs)
         detected &= quantity_of(obs).kind != "count"  # Wet days are far less skewed than rain.
@@ -98,8 +95,8 @@ class Fit:
             method=method,
             validation=validation_name(cv),
             rainfall="detected" if detected else "declared" if rainfall else "no",
-            slope="positive" if positive and not predictors else "free",
-            neighbourhood=checked_neighbourhood(0 if predictors else neighbourhood, method),
+            slope="positive" if positive and (neighbourhood or not predictors) else "free",
+            neighbourhood=neighbourhood,
             modes=spelled_modes(modes, method),
             spread=spread,
             limits=spelled(bounds, quantity_of(obs), rainfall),
@@ -159,7 +156,8 @@ class Fit:
         if further := list(zip(self.means, self.rain, strict=True))[1:]:
             means = [regrid(rooted(m, m)[0] if rain else m, record) for m, rain in further]
             means = list(xr.broadcast(local["predictor_mean"], *means))
-            local = {n: a for n, a in local.items() if n == "predictor_members"}
+            kept = ("predictor_members", "predictor_noise")[: 1 + bool(self.settings.neighbourhood)]
+            local = {name: array for name, array in local.items() if name in kept}
             local["predictor_mean"] = xr.concat(
                 means, "predictor", coords="minimal", compat="override", join="exact"
             )

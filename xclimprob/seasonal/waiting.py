@@ -23,7 +23,9 @@ from xclimprob.seasonal.settings import Settings
 
 def is_worth_waiting(training: xr.Dataset) -> bool:
     """Not if there may be no forecast at all, of which the user must hear at once."""
-    if any(variable.chunks for variable in training.variables.values()):
+    if "predictor" in training.dims or any(
+        variable.chunks for variable in training.variables.values()
+    ):
         return False
     means, climate = (training.variables[n] for n in ("predictor_mean", "climatology_mu"))
     latest = means.isel(time=-1) + climate.isel(time=-1)

@@ -4,8 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from xclimprob.kernels.borrowing.extension import Extra, extend, extra_space, load_extra
 from xclimprob.kernels.borrowing.lattice import Near, find_near, interpolated, near_space
-from xclimprob.kernels.borrowing.moments import NEW, Fold, correlate, fold_space
+from xclimprob.kernels.borrowing.moments import (
+    NEW,
+    TREND_YEARS,
+    Fold,
+    correlate,
+    fold_space,
+    trend_variance,
+)
 from xclimprob.kernels.borrowing.patterns import Patterns, predict_pattern, solve
 from xclimprob.kernels.borrowing.prediction import Where, predict, write
 from xclimprob.kernels.borrowing.records import Borrowed, Inputs, Outputs
@@ -19,17 +27,30 @@ from xclimprob.kernels.borrowing.series import (
 )
 from xclimprob.kernels.borrowing.weights import FIRST_MODEL, PATTERN, TREND, WEIGHT
 from xclimprob.kernels.compiler.jit import Array, inline, uncounted
-from xclimprob.kernels.compiler.lanes import LANES, Lanes, load, prefetch, scratch, splat, store
+from xclimprob.kernels.compiler.lanes import (
+    LANES,
+    Lanes,
+    any_lane,
+    finite,
+    load,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    where,
+)
 from xclimprob.kernels.seasonal.regression import Options
 
 
 def forecast_cells(*arguments: Any) -> None:
-    """Takes the first six ``Inputs``, lat and lon, and ``Outputs`` from ``mu`` on."""
+    """Takes the first seven ``Inputs``, lat and lon, and ``Outputs`` from ``mu`` on."""
     *arrays, months, lattice, options = arguments
-    inputs = Inputs(*arrays[:6], *lattice.corners(*arrays[6:8]))
-    unwanted = np.empty((0, 0, 0, 0), arrays[8].dtype)
+    for index in (0, 1, 6):  # Further predictors, and the prior's two terms, join the models' axis.
+        arrays[index] = arrays[index].reshape(-1, *arrays[index].shape[-2:])
+    inputs = Inputs(*arrays[:7], *lattice.corners(*arrays[7:9]))
+    unwanted = np.empty((0, 0, 0, 0), arrays[9].dtype)
     # A combination is the one group of all the models.
-    results = [array[None] if array.ndim == 2 else array for array in arrays[8:]]
+    results = [array[None] if array.ndim == 2 else array for array in arrays[9:]]
     outputs = Outputs(*[unwanted, *results, unwanted][:6])
     for borrowed, patterns in months:
         run(inputs, outputs, borrowed, patterns, options)
@@ -39,11 +60,11 @@ def run(
     inputs: Inputs, outputs: Outputs, borrowed: Borrowed, patterns: Patterns, options: Options
 ) -> None:
     plan, size = borrowed.plan, len(borrowed.bars) - 1
-    obs, x = observation_space(plan, options.rain), predictor_space(plan, size, borrowed.years)
+    obs, slots = observation_space(plan, options.rain), size * borrowed.kinds
+    x = predictor_space(plan, slots, borrowed.years, borrowed.kinds)
+    spaces = fold_space(slots), near_space(), extra_space(borrowed.record.plan, len(obs.values))
     alpha = scratch(2, 2 * size, len(plan.rows))
-    _run(
-        inputs, outputs, borrowed, patterns, options, obs, x, fold_space(size), near_space(), alpha
-    )
+    _run(inputs, outputs, borrowed, patterns, options, obs, x, *spaces, alpha)
 
 
 # Nothing is allocated from here down, and counting references would double the time.
@@ -58,12 +79,15 @@ def _run(
     x: Predictors,
     space: Fold,
     near: Near,
+    extra: Extra,
     alpha: Array,
 ) -> None:
     plan, size = borrowed.plan, len(borrowed.bars) - 1
     rows, inner = len(plan.rows), x.series[PATTERN]
     for cell in range(0, inputs.observed.shape[-1] - LANES + 1, LANES):
-        series = load_targets(inputs.observed, inputs.power, cell, plan, obs)
+        # From one start a year, each lead has only one of the calendar months.
+        modelled = _any_model(inputs.predictor, plan.times, cell)
+        series = load_targets(inputs.observed, inputs.power, cell, plan, obs) if modelled else 0
         if series == 0:
             _leave_empty(outputs, plan.times, cell)
             continue
@@ -73,7 +97,7 @@ def _run(
             load_predictors(
                 inputs.hindcast,
                 borrowed.regional,
-                first,
+                first * borrowed.kinds,
                 cell,
                 near,
                 corners,
@@ -81,6 +105,7 @@ def _run(
                 obs.present,
                 x,
             )
+            longer = load_extra(inputs, cell, borrowed.record, obs, x.series[0], extra, group == 0)
             for slot in range(size * series):
                 solve(patterns.precision, first + slot % size, obs.root[slot // size], alpha, slot)
             for fold in patterns.order:
@@ -90,11 +115,25 @@ def _run(
                 store(space.values, pattern, NEW, PATTERN)
                 before, after = plan.before[fold], plan.after[fold]
                 n = correlate(obs, x, fold, before, after, space.moments, space.values)
+                store(space.record, n - 1.0, TREND_YEARS)
+                if longer:
+                    extend(extra.sums, fold, n, x.scaling, space)
                 if len(outputs.moments):
-                    _pack(space.moments, n, outputs.moments, group, fold, cell)
+                    _pack(x, space, n, outputs.moments, group, fold, cell)
                 else:
                     origin = load(obs.targets, min(fold, len(obs.targets) - 1), rows)
-                    predict(inputs, outputs, borrowed, options, x, space, n, origin, at)
+                    predict(
+                        inputs, outputs, borrowed, options, x, space, n, origin, at, fold, longer
+                    )
+
+
+@inline
+def _any_model(predictor: Array, times: Array, cell: int) -> bool:
+    for model in range(len(predictor)):
+        for time in times:
+            if any_lane(finite(load(predictor, model, time, cell))):
+                return True
+    return False
 
 
 @inline
@@ -109,17 +148,21 @@ def _load_new(
     space: Fold,
 ) -> None:
     """The pooled weights, and the forecast year's values on the scale of the training years'."""
-    (group, time, cell), size = at, len(borrowed.bars) - 1
+    (group, time, cell), size = at, (len(borrowed.bars) - 1) * borrowed.kinds
     entry = (group * len(borrowed.plan.times) + fold) * (size + 1)
     spent, pattern, trend = interpolated(borrowed.pooled, entry, near, corners)
     store(space.work, spent, WEIGHT, 0)
     store(space.work, pattern, WEIGHT, PATTERN)
     _set_new(TREND, trend, splat(x.years[x.series.shape[1] + fold]), x, space)
+    missing = splat(0.0)
     for index in range(size):
         model, j = group * size + index, FIRST_MODEL + 2 * index
         prefetch(predictor, model, time, cell + 2 * LANES - 1)
         local, regional, value = interpolated(borrowed.pooled, entry + index + 1, near, corners)
-        _set_new(j, local, load(predictor, model, time, cell), x, space)
+        # A model that is missing takes its further predictors with it.
+        if (j - FIRST_MODEL) % x.stride == 0:
+            missing = 0.0 * load(predictor, model, time, cell)
+        _set_new(j, local, load(predictor, model, time, cell) + missing, x, space)
         _set_new(j + 1, regional, value, x, space)
 
 
@@ -140,10 +183,16 @@ def _leave_empty(outputs: Outputs, times: Array, cell: int) -> None:
 
 
 @inline
-def _pack(moments: Array, n: Lanes, packed: Array, group: int, fold: int, cell: int) -> None:
-    entry = 0
+def _pack(
+    x: Predictors, space: Fold, n: Lanes, packed: Array, group: int, fold: int, cell: int
+) -> None:
+    moments, entry = space.moments, 0
     for i in range(len(moments)):
         for j in range(i + 1):
             store(packed, load(moments, i, j), group, fold, entry, cell)
             entry += 1
-    store(packed, n * load(moments, 0, 0), group, fold, entry, cell)
+    counts = n, load(space.record, TREND_YEARS), trend_variance(x, space.values, n)
+    for index, count in enumerate(counts):
+        store(
+            packed, where(load(moments, 0, 0) > 0.0, count, 0.0), group, fold, entry + index, cell
+        )

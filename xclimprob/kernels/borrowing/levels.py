@@ -5,82 +5,94 @@ Arrays end in (nodes, groups, folds).
 
 import numpy as np
 
-from xclimprob.kernels.borrowing.moments import fold_space
+from xclimprob.kernels.borrowing.moments import PACKED_COUNTS, fold_space
 from xclimprob.kernels.borrowing.weights import (
     BAR,
+    CORRELATION_VARIANCE,
     FIRST_MODEL,
     NOISE,
+    PATTERN,
     SIGNIFICANCE,
     STEPS,
     TREND,
-    TREND_BAR,
-    TRUST,
+    VARIANCE,
     WEIGHT,
     refine_all,
 )
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.compiler.lanes import LANES
 
+# A domain has one trend, so chance has only one try at it.
+_TREND_BAR = 3.0
+# A model acts through its local value, its regional mean and the pattern, which share its prior.
+_WAYS = 3
 
-def later_bar(models: Array) -> Array:
+
+def chance_bar(models: Array) -> Array:
     """The largest z² that chance is likely to give among the models, pattern and trend."""
-    return 2 * np.log(models + 2)
+    return 1 + 2 * np.log(models + 2)
 
 
-def pooled_weights(sums: Array, coherence: Array, limits: Array) -> Array:
-    """Weights by predictor, from a sample's sums and coherence; first, the parameters spent."""
-    count = limits.shape[1]
-    noise = _noise(coherence[:, None], count)
+def pooled_weights(
+    sums: Array, coherence: Array, expected: Array, limits: Array, kinds: int
+) -> Array:
+    """Weights by predictor, from a sample's sums and coherence; first, the parameters spent.
+
+    ``expected`` is the prior mean and variance of each model's correlation, or NaN, shaped
+    (2, models of a group, 1, groups, folds).
+    """
+    noise = _noise(coherence[:, None], limits.shape[1], kinds)
     overall, local = noise[:, -1:], noise[:, :-1]
 
-    moments, state = _level(sums.sum(axis=1, keepdims=True), overall)
-    # The bar is 1, and higher where there are many ways for chance to pass it and it costs much.
-    ways = _models_present(moments) * (1 if limits[0, -1] == 0 else 2)
-    state[BAR, 1:] = 1 + 2 * overall[0] * np.log(ways)
-    state[BAR, TREND] = np.maximum(state[BAR, TREND], TREND_BAR)
-    domain = _refined(moments, state, limits, STEPS)[WEIGHT]
+    moments, state = _level(sums.sum(axis=1, keepdims=True), overall, kinds)
+    state[BAR, TREND] = _TREND_BAR
+    state[VARIANCE, PATTERN] = state[VARIANCE, FIRST_MODEL:] = CORRELATION_VARIANCE / _WAYS
+    for first in (FIRST_MODEL, FIRST_MODEL + 1):
+        own = slice(first, None, 2 * kinds)
+        state[WEIGHT, own] = np.nan_to_num(expected[0])
+        state[VARIANCE, own] = np.nan_to_num(expected[1], nan=CORRELATION_VARIANCE) / _WAYS
+    domain = _refined(moments, state, limits, STEPS, first=True)[WEIGHT]
 
-    moments, state = _level(sums, local)
-    state[WEIGHT], state[BAR, 1:] = domain, later_bar(state[BAR, 0])
+    moments, state = _level(sums, local, kinds)
+    state[WEIGHT] = domain
     # Empirical Bayes: where nodes differ from the domain by more than chance, trust them all more.
     significance = _refined(moments, state, limits, 0)[SIGNIFICANCE]
     mass = sums[0] / np.maximum(sums[0].sum(axis=0), 1e-30)
     typical = (significance * mass).sum(axis=1, keepdims=True)
-    state[TRUST] = 1 - 1 / np.maximum(typical - np.sqrt(2 * overall), 1)
+    state[VARIANCE] = np.maximum(typical - np.sqrt(2 * overall) - 1, 0) * state[NOISE]
     return _refined(moments, state, limits, STEPS)[WEIGHT]
 
 
-def _noise(coherence: Array, count: int) -> Array:
+def _noise(coherence: Array, count: int, kinds: int) -> Array:
     """A pooled correlation's sampling variance over a single cell's, for each predictor.
 
-    The trend and the regional means hardly vary from cell to cell. The others fade with distance
-    as the observations do; for a Gaussian decay, the mean squared correlation is q / (2 - q).
+    The trend, the regional means and an index hardly vary from cell to cell. The others fade with
+    distance as the observations do; for a Gaussian decay, the mean squared correlation is
+    q / (2 - q).
     """
-    noise = np.repeat((coherence / (2 - coherence))[None], count, axis=0)
-    noise[TREND] = noise[FIRST_MODEL + 1 :: 2] = coherence
+    noise = np.repeat(coherence[None], count, axis=0)
+    noise[PATTERN] = noise[FIRST_MODEL :: 2 * kinds] = coherence / (2 - coherence)
     return noise
 
 
-def _level(sums: Array, noise: Array) -> tuple[Array, Array]:
+def _level(sums: Array, noise: Array, kinds: int) -> tuple[Array, Array]:
     """Mean moments, and a fresh state for ``refine_all``."""
-    mass = np.where(sums[0] > 0, sums[0], np.inf)
-    moments = np.divide(sums[:-1], mass, order="C")
-    state = np.zeros((SIGNIFICANCE + 1, len(noise), *mass.shape), sums.dtype)
-    state[NOISE] = noise / np.maximum(sums[-1] / mass - 1, 1)
-    state[BAR, 0] = _models_present(moments)
+    means = np.divide(sums, np.where(sums[0] > 0, sums[0], np.inf), order="C")
+    moments, (years, trend_years, trend_variance) = np.split(means, [-PACKED_COUNTS])
+    state = np.zeros((SIGNIFICANCE + 1, len(noise), *years.shape), sums.dtype)
+    state[NOISE] = noise / np.maximum(years - 1, 1)
+    state[NOISE, TREND] = noise[TREND] / np.maximum(trend_years, 1)
+    local = np.arange(FIRST_MODEL, len(noise), 2 * kinds)
+    models = np.maximum((moments[local * (local + 3) // 2] > 0).sum(axis=0), 1)
+    state[BAR] = chance_bar(models)
+    state[BAR, 0], state[NOISE, 0] = models, trend_variance
     return moments, state
 
 
-def _models_present(moments: Array) -> Array:
-    """How many models have a variance in the packed moments; at least 1."""
-    local = np.arange(FIRST_MODEL, int(np.sqrt(2 * len(moments))), 2)
-    return np.maximum((moments[local * (local + 3) // 2] > 0).sum(axis=0), 1)
-
-
-def _refined(moments: Array, state: Array, limits: Array, steps: int) -> Array:
+def _refined(moments: Array, state: Array, limits: Array, steps: int, first: bool = False) -> Array:
     size = moments[0].size
     packed = np.pad(moments.reshape(-1, size), ((0, 0), (0, -size % LANES)))
     moved = np.pad(state.reshape(len(state), -1, size), ((0, 0), (0, 0), (0, -size % LANES)))
     space = fold_space((limits.shape[1] - FIRST_MODEL) // 2)
-    refine_all(packed, moved, limits, steps, space.moments, space.work)
+    refine_all(packed, moved, limits, steps, first, space.moments, space.work)
     return moved[..., :size].reshape(state.shape)

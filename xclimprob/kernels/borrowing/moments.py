@@ -9,6 +9,7 @@ from xclimprob.kernels.borrowing.weights import (
     FIRST_MODEL,
     PATTERN,
     TREND,
+    TREND_VARIANCE,
     WORK_ROWS,
     predictor_count,
 )
@@ -27,18 +28,25 @@ from xclimprob.kernels.compiler.lanes import (
 from xclimprob.kernels.folds import FEWEST_YEARS, spread_sum
 
 # Rows of ``Fold.values``, which hold each predictor's new value and its training statistics.
-NEW, MEAN, SQUARES, SCALE = range(4)
+# FOLLOWS is how far it moves with the observations' mean, where the record is longer.
+NEW, MEAN, SQUARES, SCALE, FOLLOWS = range(5)
+# ``Fold.record``: the years that the mean and the trend rest on; the whole record's mean less the
+# hindcast years'; the part of that which its trend gives, and that part's variance over the data's.
+YEARS, TREND_YEARS, SHIFT, DRIFT, REACH = range(5)
+# Packed moments end with the hindcast years, TREND_YEARS and the trend's prior variance.
+PACKED_COUNTS = 3
 
 
 class Fold(NamedTuple):
     moments: Array  # (predictors, predictors), as weights.py reads them
-    values: Array  # (4, predictors); column 0 is the observations'; SQUARES is NaN if unused
+    values: Array  # (5, predictors); column 0 is the observations'; SQUARES is NaN if unused
     work: Array  # (WORK_ROWS, predictors)
+    record: Array  # (5)
 
 
 def fold_space(models: int) -> Fold:
     count = predictor_count(models)
-    return Fold(scratch(count, count), scratch(4, count), scratch(WORK_ROWS, count))
+    return Fold(scratch(count, count), scratch(5, count), scratch(WORK_ROWS, count), scratch(5))
 
 
 @kernel
@@ -88,6 +96,13 @@ def correlate(
             store(moments, moment, j, i)
             store(moments, moment, i, j)
     return n
+
+
+@inline
+def trend_variance(x: Predictors, values: Array, n: Lanes) -> Lanes:
+    """The prior variance of the observations' correlation with these ``n`` years."""
+    scale = load(x.scaling, 1, TREND)
+    return TREND_VARIANCE * load(values, SQUARES, TREND) / (n * scale * scale)
 
 
 @inline

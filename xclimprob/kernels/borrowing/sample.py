@@ -6,6 +6,7 @@ import numpy as np
 
 from xclimprob.kernels.borrowing import cells
 from xclimprob.kernels.borrowing.fields import node_weights
+from xclimprob.kernels.borrowing.moments import PACKED_COUNTS
 from xclimprob.kernels.borrowing.patterns import Patterns
 from xclimprob.kernels.borrowing.records import Borrowed, Inputs, Outputs, Problem
 from xclimprob.kernels.compiler.jit import Array
@@ -33,7 +34,11 @@ class Sample:
     def node_sums(self, borrowed: Borrowed, patterns: Patterns) -> Array:
         """Weighted sums of the packed moments, shaped (entries, nodes, groups, folds)."""
         count, dtype = borrowed.limits.shape[1], self.hindcast.dtype
-        shape = (len(patterns.inflation), len(borrowed.plan.times), count * (count + 1) // 2 + 1)
+        shape = (
+            len(patterns.inflation),
+            len(borrowed.plan.times),
+            count * (count + 1) // 2 + PACKED_COUNTS,
+        )
         step = LANES * max(1, _TILE_BYTES // (LANES * dtype.itemsize * math.prod(shape)))
         none, no_flag = np.empty((0, 0, 0), dtype), np.empty((0, 0, 0), np.int8)
         sums = np.zeros((self.weights.shape[0], math.prod(shape)), dtype)
@@ -76,4 +81,4 @@ class Sample:
         for array in (hindcast, observed, new):
             array.flags.writeable = False  # as for all other cells, or it would compile twice
         corners, shares = self.corners[:, tile].copy(), self.shares[:, tile].copy()
-        return Inputs(new, hindcast, new, observed, observed, observed, corners, shares)
+        return Inputs(new, hindcast, new, observed, observed, observed, new, corners, shares)

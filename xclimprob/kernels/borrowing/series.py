@@ -44,6 +44,7 @@ class Predictors(NamedTuple):
     totals: Array  # (predictors, predictors): sums of products over all rows
     others: Array  # (2, rows)
     years: Array  # not lanes: of each row, then of each fold
+    stride: int  # from one model's predictors to the next's
 
 
 def observation_space(plan: Plan, rain: bool) -> Observations:
@@ -53,11 +54,11 @@ def observation_space(plan: Plan, rain: bool) -> Observations:
     return Observations(*(scratch(*shape) for shape in shapes))
 
 
-def predictor_space(plan: Plan, models: int, years: Array) -> Predictors:
+def predictor_space(plan: Plan, models: int, years: Array, kinds: int) -> Predictors:
     rows, count = len(plan.rows), predictor_count(models)
     shapes = [(count, rows), (count, rows), (3, count), (count, count), (2, rows)]
     series, known, scaling, totals, others = (scratch(*shape) for shape in shapes)
-    return Predictors(series, known, scaling, totals, others, years)
+    return Predictors(series, known, scaling, totals, others, years, 2 * kinds)
 
 
 def signed_root(rain: Array) -> Array:
@@ -125,12 +126,17 @@ def load_predictors(
         store(x.series, x.years[row], TREND, row)
     for j in range(FIRST_MODEL, count, 2):
         model = first + (j - FIRST_MODEL) // 2
+        # A further predictor does not make a year usable by itself.
+        own = splat(1.0 * ((j - FIRST_MODEL) % x.stride)) == 0.0
         for row in range(rows):
             prefetch(hindcast, model, at[row], cell + LANES)
             value = load(hindcast, model, at[row], cell)
             store(x.series, value, j, row)
             store(
-                x.series, where(finite(value), load(present, row), load(x.series, 0, row)), 0, row
+                x.series,
+                where(own & finite(value), load(present, row), load(x.series, 0, row)),
+                0,
+                row,
             )
         for third in range(thirds):
             values = interpolated(regional, model * thirds + third, near, corners)
@@ -140,7 +146,7 @@ def load_predictors(
     for j in range(TREND, count):
         gaps |= _standardise(x, j)
     if gaps:
-        for kind in range(FIRST_MODEL, FIRST_MODEL + 2):
+        for kind in range(FIRST_MODEL, FIRST_MODEL + x.stride):
             _fill_from_others(x, kind)
     for i in range(count):
         for j in range(i + 1):
@@ -183,11 +189,11 @@ def _fill_from_others(x: Predictors, first: int) -> None:
     count, rows = x.series.shape[:2]
     for row in range(rows):
         total = n = splat(0.0)
-        for j in range(first, count, 2):
+        for j in range(first, count, x.stride):
             total, n = total + load(x.series, j, row), n + load(x.known, j, row)
         store(x.others, total, 0, row)
         store(x.others, n, 1, row)
-    for j in range(first, count, 2):
+    for j in range(first, count, x.stride):
         product = square = splat(_ALIKE)
         for row in range(rows):
             value, n = load(x.series, j, row), load(x.others, 1, row)

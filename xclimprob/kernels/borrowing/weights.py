@@ -20,12 +20,14 @@ from xclimprob.kernels.compiler.lanes import (
 
 # The order of the predictors; each model then has its value at the cell and its regional mean.
 PATTERN, TREND, FIRST_MODEL = 1, 2, 3
-# The trend may have either sign and is extrapolated, so it must beat at least this z².
-TREND_BAR = 3.0
+# The prior variance of a correlation. Most seasonal ones lie within 0.3 of zero.
+CORRELATION_VARIANCE = 0.1
+# The same of a trend that is there, in standard deviations a year.
+TREND_VARIANCE = 0.06**2
 # Steps of descent for weights that start from nothing or from far away.
 STEPS = 8
 # Rows of the scratch ``work``. The caller sets the first four, and reads the weights back.
-WEIGHT, NOISE, TRUST, BAR, SIGNIFICANCE = range(5)
+WEIGHT, NOISE, VARIANCE, BAR, SIGNIFICANCE = range(5)
 _GRADIENT, _STEP, _PENALTY, _PULL, _DIRECTION, _CHANGE = range(5, 11)
 WORK_ROWS = 11
 
@@ -57,14 +59,28 @@ def unexplained(moments: Array, work: Array) -> Lanes:
 
 
 @kernel
+def start(moments: Array, work: Array, limits: Array) -> None:
+    """Turn the correlations expected of the models into weights, which like ones share."""
+    for j in range(FIRST_MODEL, len(moments)):
+        expected, company = load(work, WEIGHT, j), splat(0.0)
+        for i in range(FIRST_MODEL, len(moments)):
+            alike = limits[1, i] * at_least(load(moments, j, i), 0.0)
+            company += where(abs(load(work, WEIGHT, i)) > 0.0, alike, 0.0)
+        store(work, where(company > 1e-9, limits[1, j] * expected / company, 0.0), _STEP, j)
+    for j in range(FIRST_MODEL, len(moments)):
+        store(work, load(work, _STEP, j), WEIGHT, j)
+
+
+@kernel
 def refine(
-    moments: Array, work: Array, limits: Array, steps: int, models: Lanes, soft: bool
+    moments: Array, work: Array, limits: Array, steps: int, models: Lanes, trend_variance: Lanes
 ) -> tuple[Lanes, Lanes]:
     """Improve the weights; return the unexplained share, and the parameters spent over n - 1.
 
     This is ridge regression on what the weights leave. Each predictor's penalty is such that,
-    alone, it would keep a share k of its least-squares move. With z² its gain over sampling noise,
-    k is the largest of TRUST, 1 - BAR / z² (nearer 1 past 3 BAR) and, if ``soft``, z² / (z² + 1).
+    alone, it would keep a share k of its least-squares move. A usual move, with prior VARIANCE V
+    and sampling variance u, keeps V / (V + u). A rare large one, whose gain z² over noise beats
+    BAR, keeps 1 - BAR / z² (nearer 1 past 3 BAR) if that is more.
     The ``models`` share one allowance, so their penalties are that many times larger. NOISE is the
     noise's variance over the residual's. ``limits`` holds the lowest weights and the priors.
     """
@@ -73,13 +89,20 @@ def refine(
     for j in range(1, len(moments)):
         gradient, variance = load(work, _GRADIENT, j), load(moments, j, j)
         noise, per_gradient = load(work, NOISE, j), 1.0 / gradient
-        per_z2 = variance * residual * noise * per_gradient * per_gradient
-        chance = load(work, BAR, j) * per_z2
-        kept = at_least(1.0 - chance * at_most(3.0 * chance, 1.0), load(work, TRUST, j))
-        if soft and j != TREND:
-            kept = at_least(kept, 1.0 / (1.0 + per_z2))
-        if j >= FIRST_MODEL and len(moments) > FIRST_MODEL + 2:
-            kept = kept / (kept + models * (1.0 - kept))
+        # A move back towards climatology is the safer one, and needs less evidence.
+        bar = load(work, BAR, j) - where(gradient * load(work, WEIGHT, j) < 0.0, 1.0, 0.0)
+        chance = bar * variance * residual * noise * per_gradient * per_gradient
+        # Both are times ``variance``, and k is kept as a fraction: divisions are slow.
+        error = noise * at_most(at_least(share * variance - gradient * gradient, 0.0), variance)
+        usual = load(work, VARIANCE, j) * variance
+        kept = 1.0 - chance * at_most(3.0 * chance, 1.0)
+        if j == TREND:
+            # A short record's trend is mostly noise even if significant, and it is extrapolated.
+            large = trend_variance + gradient * gradient
+            kept *= large / (large + error)
+        rare = (kept > 0.0) & (kept * (usual + error) >= usual)
+        kept, whole = where(rare, kept, usual), where(rare, 1.0, usual + error)
+        kept /= kept + models * (whole - kept) if j >= FIRST_MODEL else whole
         kept = where((variance > 1e-12) & (kept > 1e-9), kept, 0.0)
         # A weight that its limit stops has spent only the part of its move that it made.
         room = (limits[0, j] - load(work, WEIGHT, j)) * variance * per_gradient
@@ -126,11 +149,12 @@ def _descend(moments: Array, work: Array, limits: Array) -> Lanes:
 
 @kernel
 def refine_all(
-    packed: Array, state: Array, limits: Array, steps: int, moments: Array, work: Array
+    packed: Array, state: Array, limits: Array, steps: int, first: bool, moments: Array, work: Array
 ) -> None:
     """Refine many sets of packed moments, along the last axis.
 
-    ``state`` holds the first five rows of ``work``, with the number of models at ``[BAR, 0]``.
+    ``state`` holds the first five rows of ``work``, with the number of models at ``[BAR, 0]``
+    and the trend's prior variance at ``[NOISE, 0]``. At the ``first`` level, WEIGHT is for `start`.
     SIGNIFICANCE gets each predictor's z² before the move, and ``[WEIGHT, 0]`` gains what is spent.
     """
     for cell in range(0, packed.shape[-1], LANES):
@@ -142,12 +166,14 @@ def refine_all(
                 store(moments, load(packed, entry, cell), i, j)
                 store(moments, load(packed, entry, cell), j, i)
                 entry += 1
+        if first:
+            start(moments, work, limits)
         share = unexplained(moments, work)
         for j in range(1, len(moments)):
             noise = load(moments, j, j) * at_most(share, 1.0) * load(work, NOISE, j)
             square = load(work, _GRADIENT, j) * load(work, _GRADIENT, j)
             store(state, where(noise > 1e-30, square / noise, 0.0), SIGNIFICANCE, j, cell)
-        spent = refine(moments, work, limits, steps, load(work, BAR, 0), False)[1]
+        spent = refine(moments, work, limits, steps, load(work, BAR, 0), load(work, NOISE, 0))[1]
         store(work, load(work, WEIGHT, 0) + spent, WEIGHT, 0)
         for j in range(len(moments)):
             store(state, load(work, WEIGHT, j), WEIGHT, j, cell)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,10 @@ def _skill(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
     training, settings = training_of(forecast)
     if forecast["settings_id"].dtype.kind == "f":
         weights = weights * unmasked_models(forecast)
+    if settings.neighbourhood and "predictor" in training.dims and weights.dims != ("model",):
+        # Weights that vary combine place by place, which needs each model's fit of that kind.
+        settings = replace(settings, neighbourhood=0.0)
+        training = training.assign(method_of(settings, True).fit(training, settings))
     method = method_of(settings, "predictor" in training.dims)
     combine = method.combine or functools.partial(consensus.combine, method.fit)
     combined = combine(training, settings, weights)

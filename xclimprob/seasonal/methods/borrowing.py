@@ -19,12 +19,19 @@ from xclimprob.kernels.borrowing.pooling import borrow
 from xclimprob.kernels.borrowing.records import Problem
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.regression import Options
-from xclimprob.seasonal.methods.borrowing_summary import ARRAYS, POINTS, lattice_of
+from xclimprob.seasonal.methods.borrowing_summary import (
+    ARRAYS,
+    POINTS,
+    PRIOR,
+    PRIOR_DIMS,
+    lattice_of,
+)
 from xclimprob.seasonal.settings import Settings
 
 DEFAULT_NEIGHBOURHOOD = 10.0
 _TILE_CELLS = 1024
 _NAMES = ("mu", "sigma", "dof", "flag", "terms")
+_UNUSED = ("no_term", "no_time")
 
 
 def checked_neighbourhood(neighbourhood: float | None, method: str) -> float:
@@ -61,7 +68,13 @@ def regress(
     dtype: Any = inputs[0].dtype
     outputs = [*[Out(dtype, sizes)] * 3, Out(np.int8, sizes)]
     outputs += [Out(dtype, {"term": 3, **sizes})] * terms
-    inputs = [*inputs, *_positions(training, summary)]
+    # Places share the prior through their pooled weights. Lone series each read their own.
+    if PRIOR in training.variables and not summary:
+        expected = In(xr.DataArray(training.variables[PRIOR].to_base_variable()), PRIOR_DIMS, dtype)
+    else:
+        expected = In(xr.DataArray([[0.0]], dims=_UNUSED), _UNUSED, dtype)
+        summary |= {PRIOR: training.variables[PRIOR]} if PRIOR in training.variables else {}
+    inputs = [*inputs, expected, *_positions(training, summary)]
     if prior is not None and (prior.chunks is not None or not prior.all()):
         inputs[:2] = [replace(i, array=i.array.where(prior > 0)) for i in inputs[:2]]
 
@@ -87,7 +100,7 @@ def regress(
 def _separate_dims(
     training: xr.Dataset, settings: Settings, summary: dict[str, xr.Variable]
 ) -> list[Hashable]:
-    own = {"model", *(dim for dims, _ in ARRAYS.values() for dim in dims)}
+    own = {*PRIOR_DIMS, *(dim for dims, _ in ARRAYS.values() for dim in dims)}
     dims = [dim for variable in summary.values() for dim in variable.dims if dim not in own]
     if settings.validation == FORWARD and "lead" in training.dims:
         dims.append("lead")
@@ -125,11 +138,13 @@ def _problem(
     prior: xr.DataArray | None,
     options: Options,
 ) -> Problem:
-    folds = folds_of(training).paired_with(training["hindcast_time"])
-    ((_, plans),) = folds.by_lead()
+    folds = folds_of(training)
+    ((_, plans),) = folds.paired_with(training["hindcast_time"]).by_lead()
+    ((_, records),) = folds.by_lead()
     north, east, area = (summary[name].values if summary else np.empty(0) for name in POINTS)
     return Problem(
         plans=plans,
+        records=records,
         at=folds.times.positions_in(periods_of(training, "hindcast_time")),
         months=folds.times.months_after(folds.training_times[0]),
         training_months=folds.training_times.months_after(folds.training_times[0]),
@@ -148,13 +163,12 @@ def _borrowed(
     dtype: np.dtype,
 ) -> Any:
     """What the cells share; one task, if anything that it needs is lazy."""
-    arrays = []
-    for name, (dims, _) in ARRAYS.items():
-        shape = {dim: training.sizes.get(dim, 0 if dim == "neighbour" else 1) for dim in dims}
-        variable = (
-            summary[name] if summary else xr.Variable(dims, np.full([*shape.values()], np.nan))
-        )
-        arrays.append(variable.transpose(*dims).astype(dtype, copy=False).data)
+    arrays, sizes = [], {"neighbour": 0, "prior_term": 2, **training.sizes}
+    for name, dims in ({n: dims for n, (dims, _) in ARRAYS.items()} | {PRIOR: PRIOR_DIMS}).items():
+        variable = summary.get(name)
+        if variable is None:
+            variable = xr.Variable(dims, np.full([sizes.get(dim, 1) for dim in dims], np.nan))
+        arrays.append(variable.set_dims(dims).astype(dtype, copy=False).data)
     arrays.append(np.ones(training.sizes["model"]) if prior is None else prior.data)
     return call_once(borrow, *arrays, problem)
 

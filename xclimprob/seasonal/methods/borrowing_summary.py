@@ -10,13 +10,15 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import Place, area_weights, place_of
-from xclimprob.cube.time.folds import FORWARD
+from xclimprob.cube.time.folds import FORWARD, folds_of
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine import limits
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.chunks import staged
 from xclimprob.kernels.borrowing.fields import MODES, summarise_fields
 from xclimprob.kernels.borrowing.lattice import Lattice
+from xclimprob.kernels.borrowing.seasons import Calendar, expected_skill
+from xclimprob.kernels.seasonal.regression import Options
 from xclimprob.seasonal.settings import Settings
 
 # Neighbouring cells share their weather, so more than this add little and cost time.
@@ -26,9 +28,14 @@ SAMPLE_SIZE = 4096
 ARRAYS = {
     "field_modes": (("model", "hindcast_time", "field_mode"), "leading modes of the predictor"),
     "field_regional": (("model", "hindcast_time", "node"), "regional means of the predictor"),
-    "neighbour_hindcast": (("model", "hindcast_time", "neighbour"), "predictor at sampled places"),
+    "neighbour_hindcast": (
+        ("model", "predictor", "hindcast_time", "neighbour"),
+        "predictors at sampled places",
+    ),
     "neighbour_observed": (("training_time", "neighbour"), "observations at sampled places"),
 }
+# What other seasons suggest, along these dimensions. A single series has it too.
+PRIOR, PRIOR_DIMS = "season_prior", ("model", "prior_term", "hindcast_time")
 POINTS = ("neighbour_north", "neighbour_east", "neighbour_area")
 
 Points = tuple[np.ndarray, np.ndarray, np.ndarray]
@@ -41,12 +48,13 @@ def summarise(
     """Summarise ensemble means on their own place, along ``hindcast_time``, and the training data.
 
     ``mean_at`` makes the field afresh from the members, at only some places. A single series has
-    no neighbours and no field, and so no summary.
+    no neighbours and no field, and so at most the prior.
     """
     hindcast, observed = training["hindcast"], training["training_observed"]
     source, place = place_of(field), place_of(observed)
     if not (place.dims or source.dims):
-        return {}
+        x, y = (_sampled(array, observed) for array in (hindcast, observed))
+        return _season_prior(x, y, (np.zeros(1), np.zeros(1), np.ones(1)), training, settings)
     located = all(p.lat is not None and p.lon is not None for p in (place, source) if p.dims)
     points, field_points = _points(observed, place, located), _points(field, source, located)
     field, hindcast, observed = _samples(field, hindcast, observed, mean_at)
@@ -77,7 +85,51 @@ def summarise(
             for (name, (_, text)), a in arrays
         },
         **{name: xr.Variable("neighbour", v) for name, v in zip(POINTS, points, strict=True)},
+        **_season_prior(hindcast, observed, points, training, settings),
     }
+
+
+def _season_prior(
+    hindcast: xr.DataArray,
+    observed: xr.DataArray,
+    points: Points,
+    training: xr.Dataset,
+    settings: Settings,
+) -> dict[str, xr.Variable]:
+    """The mean and variance of the correlation that other seasons suggest for each target."""
+    targets, record = periods_of(training, "hindcast_time"), periods_of(training, "training_time")
+    if targets.one_a_year:
+        return {}
+    leads, length = np.atleast_1d(folds_of(training).lead.values), targets.months or 1
+    # Weather lasts, so no other season within a year of the left-out ones is used either.
+    if settings.validation == FORWARD:
+        before, after = np.maximum(leads + length, 12), np.inf
+    else:
+        after = 12 * (int(settings.validation) // 2) + max(length, 12)
+        before = np.full(len(leads), after)
+    calendar = Calendar(
+        targets.months_after(targets[0]), targets.positions_in(record), length, leads, before, after
+    )
+    hindcast, dtype = (
+        hindcast.isel(predictor=0, missing_dims="ignore"),
+        working_dtype(hindcast, observed),
+    )
+    by_lead = hindcast if "lead" in hindcast.dims else hindcast.expand_dims("lead")
+    sizes = (len(leads), hindcast.sizes["model"], 2, len(targets))
+    (prior,) = apply_kernel(
+        expected_skill,
+        [
+            In(by_lead, ["lead", "model", "hindcast_time", "neighbour"], strided=True),
+            In(observed, ["training_time", "neighbour"]),
+        ],
+        [Out(dtype, dict(zip(("lead", *PRIOR_DIMS), sizes, strict=True)))],
+        calendar,
+        np.lexsort((points[1] % 360, points[0])),
+        points[2],
+        Options(True, False, positive=settings.slope == "positive", rain="power" in training),
+    )
+    prior = prior if "lead" in hindcast.dims else prior.isel(lead=0)
+    return {PRIOR: xr.Variable(prior.dims, prior.data, {"long_name": "skill in other seasons"})}
 
 
 def lattice_of(points: Points, spacing: float) -> Lattice:

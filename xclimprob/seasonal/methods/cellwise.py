@@ -42,9 +42,8 @@ def several_predictors(training: xr.Dataset, settings: Settings) -> Variables:
 
     plain, flag = _outputs(training)
     (now, past, _, *observed), options = kernel_inputs(training, settings)
-    predictors = [In(i.array, ["model", "predictor", i.core[-1]], i.dtype) for i in (now, past)]
     folds = folds_of(training).paired_with(training["hindcast_time"])
-    inputs, outputs = [*predictors, *observed], [plain] * 4 + [flag]
+    inputs, outputs = [now, past, *observed], [plain] * 4 + [flag]
     return _named(folds.apply(regress_on_several, inputs, outputs, options, lanes=LANES))
 
 

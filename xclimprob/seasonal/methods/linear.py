@@ -88,9 +88,10 @@ def kernel_inputs(training: xr.Dataset, settings: Settings) -> tuple[list[In], O
     dtype = result_dtype(training)
     noise = _sampling_variance(training) if options.four_terms else training.get("predictor_noise")
     nothing = xr.DataArray([0.0], dims="unused")
+    leading = [dim for dim in ("model", "predictor") if dim in training["hindcast"].dims]
     inputs = [
-        _per_model(training, training["predictor_mean"]),
-        In(training["hindcast"], ["model", "hindcast_time"], dtype),
+        In(training["predictor_mean"], [*leading, "time"], dtype),
+        In(training["hindcast"], [*leading, "hindcast_time"], dtype),
         _per_model(training, noise),
         In(training["training_observed"], ["training_time"], dtype),
         *(

@@ -49,7 +49,7 @@ def method_of(settings: Settings, several_predictors: bool) -> Method:
     name = settings.method
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}; choose one of {', '.join(METHODS)}.")
-    if not (several_predictors and METHODS[name].local):
+    if settings.neighbourhood or not (several_predictors and METHODS[name].local):
         return METHODS[name]
     if METHODS[name].regress is not linear.fit:
         raise InputError(
