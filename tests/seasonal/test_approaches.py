@@ -245,3 +245,15 @@ def test_each_models_probabilities_are_averaged():
     )
     with pytest.raises(xcp.InputError, match=r"xclimprob\.combine"):
         each.prob.mme_combine()
+
+
+def test_anomalies_of_other_years_and_missing_weights_are_refused():
+    models, obs = xcp.tutorial.seasonal(models=1, members=3, years=14, shape=(2, 2))
+    early, late = (
+        models.prob.regress_downscale(obs.prob.anomalies(years), method="ols")
+        for years in ((2007, 2013), (2014, 2020))
+    )
+    with pytest.raises(xcp.InputError, match="one baseline"):
+        xcp.combine({"early": early, "late": late})
+    with pytest.raises(xcp.InputError, match="NaN"):
+        xcp.combine({"a": early, "b": early}, weights={"a": 1, "b": np.nan})

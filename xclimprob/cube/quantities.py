@@ -36,14 +36,20 @@ RUNNING_TOTAL = "time: sum (running total)"
 STEP_TOTAL = "time: sum"
 
 # What the usual CF attributes cannot say, or what a forecast's name for its quantity leaves out.
-MARKS = ("quantity_of", "quantity_kind", "quantity_difference", "units_metadata")
+MARKS = (
+    "quantity_of",
+    "quantity_kind",
+    "quantity_difference",
+    "units_metadata",
+    "anomaly_baseline",
+)
 # Wrong after any arithmetic.
 RANGES = ("valid_range", "valid_min", "valid_max", "actual_range")
 _DESCRIPTIONS = ("standard_name", "long_name", "field", "description")
 _READ = (
     *_DESCRIPTIONS,
     *MARKS,
-    *("cell_methods", "GRIB_stepType", "anomaly_baseline", "rainfall", "quantity_event"),
+    *("cell_methods", "GRIB_stepType", "rainfall", "quantity_event"),
 )
 _TIME_METHOD = re.compile(r"\b(?:\w*time|t|step)\s*:\s*(?:\w+:\s*)*(\w+)\b(?!\s+over\s+years)")
 _SIGNS = str.maketrans({"<": " below ", "≤": " below ", ">": " above ", "≥": " above "})
@@ -70,6 +76,8 @@ class Quantity:
     method: str = ""
     """What ``cell_methods`` says was last done along time, such as "sum" or "mean"."""
     may_accumulate: bool = False
+    baseline: str = ""
+    """The years from whose mean an anomaly departs."""
 
     @property
     def is_difference(self) -> bool:
@@ -114,6 +122,7 @@ class Quantity:
     def marks(self) -> dict[str, str]:
         """The attributes that keep the record when the name and units alone would not."""
         marks = {"quantity_of": self.of, "quantity_difference": self.difference}
+        marks["anomaly_baseline"] = self.baseline * (self.difference == "anomaly")
         if self.kind in ("count", "share", "date", "probability"):
             marks["quantity_kind"] = self.kind
         if self.kind == "temperature":
@@ -235,6 +244,7 @@ def _decided(name: str, units: str, variable: str, stated: tuple[tuple[str, str]
         event if kind == "probability" else "",
         method,
         bool(accumulated) and kind in ("amount", "unknown") and method != "sum",
+        attrs.get("anomaly_baseline", ""),
     )
 
 

@@ -228,6 +228,8 @@ def _as_given(weights: Any, names: list[str]) -> xr.DataArray:
     stated = None if isinstance(weights, str) else {str(k): v for k, v in weights.items()}
     if unknown := [name for name in stated or () if name not in names]:
         raise InputError(f"There are weights for {unknown}, but the parts are {names}")
+    if stated and np.isnan(np.array([*stated.values()], float)).any():
+        raise InputError("A weight is NaN; give 0 to leave a part out")
     shares = model_weights(stated, xr.Dataset(coords={"model": names}))
     return shares / shares.sum()
 

@@ -35,6 +35,11 @@ def require_one_quantity(parts: Parts, amounts: bool) -> None:
                 f"{b.name or b.units!r}. Combine forecasts of one quantity, all as values or all "
                 "as anomalies"
             )
+        if amounts and a.baseline and b.baseline and a.baseline != b.baseline:
+            raise InputError(
+                f"{name!r} holds anomalies from {a.baseline} and {other!r} from {b.baseline}. "
+                "Take both from one baseline"
+            )
 
 
 def on_common_targets(parts: Parts) -> Parts:
