@@ -1,14 +1,14 @@
 """Seasonal hindcasts and observations that share a known signal."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
 
 from xclimprob.errors import InputError
 
-_LAST_OBSERVED_YEAR = 2020
-_QUANTITIES = {
+LAST_OBSERVED_YEAR = 2020
+QUANTITIES = {
     "temperature": ("tas", "air temperature", "degC"),
     "rainfall": ("pr", "rainfall", "mm"),
 }
@@ -51,13 +51,13 @@ def seasonal(
     models, obs
         Along ``model, member, time, lat, lon`` and ``time, lat, lon``.
     """
-    if quantity not in _QUANTITIES or not abs(correlation) <= 1:
+    if quantity not in QUANTITIES or not abs(correlation) <= 1:
         raise InputError(
             'The tutorial has "temperature" and "rainfall", with a correlation up to 1.'
         )
     rng = np.random.default_rng(seed)
     times = years + real_time
-    signal, weather, *errors = _smooth_noise(rng, (models + 2, times, *shape), smoothness)
+    signal, weather, *errors = smooth_noise(rng, (models + 2, times, *shape), smoothness)
     truth = correlation * signal + np.sqrt(1 - correlation**2) * weather
     runs = np.empty((models, members, times, *shape), np.float32)
     for index, error in enumerate(errors):
@@ -68,13 +68,9 @@ def seasonal(
                 mean + 0.7 * rng.standard_normal(mean.shape, np.float32), quantity
             )
 
-    first = _LAST_OBSERVED_YEAR - years + 1
+    first = LAST_OBSERVED_YEAR - years + 1
     start = np.datetime64(f"{first}-06") + np.arange(times) * np.timedelta64(12, "M")
-    place = {
-        "lat": ("lat", np.linspace(5, 35, shape[0]), {"units": "degrees_north"}),
-        "lon": ("lon", np.linspace(60, 100, shape[1]), {"units": "degrees_east"}),
-    }
-    name, long_name, units = _QUANTITIES[quantity]
+    name, long_name, units = QUANTITIES[quantity]
     hindcasts = xr.DataArray(
         runs,
         dims=("model", "member", "time", "lat", "lon"),
@@ -84,7 +80,7 @@ def seasonal(
             "time": start.astype("datetime64[s]"),
             "months": 3,
             "lead": 1,
-            **place,
+            **grid(shape),
         },
         name=name,
         attrs={"long_name": long_name, "units": units},
@@ -93,7 +89,14 @@ def seasonal(
     return hindcasts, template.copy(data=_in_units(truth[:years], quantity))
 
 
-def _smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], length: float) -> np.ndarray:
+def grid(shape: tuple[int, int]) -> dict[str, Any]:
+    return {
+        "lat": ("lat", np.linspace(5, 35, shape[0]), {"units": "degrees_north"}),
+        "lon": ("lon", np.linspace(60, 100, shape[1]), {"units": "degrees_east"}),
+    }
+
+
+def smooth_noise(rng: np.random.Generator, shape: tuple[int, ...], length: float) -> np.ndarray:
     """Standard normal values, correlated along the last two axes."""
 
     def smoother(size: int) -> np.ndarray:
