@@ -254,3 +254,11 @@ def test_a_models_months_keep_their_own_lengths(tmp_path):
         assert cube.prob.season("JFM").prob.convert("mm").compute().item() == pytest.approx(days)
     mixed = xcp.open_models({name: tmp_path / f"{name}.nc" for name in ("360_day", "noleap")})
     assert mixed.prob.season("JFM", how="total").values.ravel().tolist() == [91, 91]
+
+
+def test_coarsened_months_and_resampled_seasons_lose_their_length():
+    monthly = as_cube(series("2001-03-01", 60, "MS"))
+    assert periods_of(as_cube(monthly.coarsen(time=3).mean())).months is None
+    summers = monthly.prob.season("JJA")
+    assert periods_of(as_cube(summers.resample(time="YS").mean())).months is None
+    assert periods_of(as_cube(xr.concat([summers[:2], summers[2:]], "time"))).label == "JJA"

@@ -24,6 +24,7 @@ from xclimprob.cube.time.calendars import (
 from xclimprob.cube.time.periods import Periods, months_of, on_calendar, periods_of
 from xclimprob.cube.time.runs import by_month
 from xclimprob.cube.time.starts import reached_leads
+from xclimprob.cube.time.timing import length_on
 from xclimprob.cube.units import canonical
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.whole_fields import TASK_BYTES
@@ -159,7 +160,7 @@ def aggregate(
     weights = factors[steps] * used
     if attrs["cell_methods"] == "time: mean":
         weights /= weights.sum(1, keepdims=True)
-    coords: dict[Hashable, object] = {"time": month_starts(firsts), "months": months}
+    coords: dict[Hashable, object] = {"time": month_starts(firsts)}
     if "start" in cube.coords:
         lead = np.unique(firsts - month_numbers(np.broadcast_to(cube["start"], time.shape)[begin]))
         coords.update({"lead": lead[0]} if lead.size == 1 else {})
@@ -171,7 +172,9 @@ def aggregate(
         flat = steps[:, None] * cube.sizes["lead"] + columns
         weights = np.broadcast_to(weights[:, None], flat.shape)
         result, coords["lead"] = weighted_sums(cube, ("time", "lead"), flat, weights), leads
-    result = derived(result.assign_coords(coords).transpose(*cube.dims), cube)
+    result = result.assign_coords(coords)
+    result = result.assign_coords(months=length_on(result.coords.variables["time"], months))
+    result = derived(result.transpose(*cube.dims), cube)
     result.attrs = attrs
     result = on_calendar(result, [periods.calendar])
     return checked(result, limits_of(result)) if attrs["cell_methods"] == STEP_TOTAL else result

@@ -12,7 +12,7 @@ import xarray as xr
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.periods import on_calendar
 from xclimprob.cube.time.starts import note_runs
-from xclimprob.cube.time.timing import ON_AXIS, Timing
+from xclimprob.cube.time.timing import Timing, length_on
 from xclimprob.engine import limits
 from xclimprob.engine.chunks import halved_to_fit
 from xclimprob.engine.graph import for_blocks
@@ -107,8 +107,7 @@ def target_coords(
     if timing.by_days:
         return coords | {"days": days_coordinate(timing)}
     if timing.months is not None:
-        coords["months"] = xr.Variable((), timing.months, encoding={ON_AXIS: 1})
-        coords["time"].encoding[ON_AXIS] = 1
+        coords["months"] = length_on(coords["time"], timing.months)
     if timing.days is not None:
         # Along time, so that selecting keeps it and resampling drops it.
         coords["days"] = along("time", np.full(targets.time.size, timing.days))

@@ -229,12 +229,26 @@ def _from_days_ahead(
 
 
 def _stated_months(array: xr.DataArray, time: xr.Variable | None) -> int | None:
-    """``resample`` keeps ``months``, though the seasons or years that it makes are longer."""
+    """``resample`` and ``coarsen`` keep ``months``, though they make other periods."""
     stated = array.coords.variables.get("months")
     if stated is None or stated.ndim:
         return None
-    resampled = ON_AXIS in stated.encoding and time is not None and ON_AXIS not in time.encoding
-    return None if resampled and stated.values == 1 else months_of(array)
+    if ON_AXIS not in stated.encoding or time is None or time.dtype.kind != "M":
+        return months_of(array)
+    now, resampled = Periods(time.values.ravel()), ON_AXIS not in time.encoding
+    if stated.values == 1:
+        stale = resampled or now.seconds_after(now.shifted(0)).any()
+    else:
+        seasons = set(now.calendar_months)
+        stale = resampled and seasons in ({1}, {12}) and not seasons & {*stated.encoding[ON_AXIS]}
+    return None if stale else months_of(array)
+
+
+def length_on(time: xr.Variable, months: int) -> xr.Variable:
+    """The coordinate ``months``. It and ``time`` are marked as belonging together."""
+    time.encoding[ON_AXIS] = 1
+    seasons = np.unique(Periods(time.values).calendar_months).tolist()
+    return xr.Variable((), months, encoding={ON_AXIS: seasons})
 
 
 def _require_no_hidden_lead(array: xr.DataArray, time: Hashable) -> None:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.targets import days_coordinate, repeated_times
-from xclimprob.cube.time.timing import ON_AXIS, Layout, Timing, settled
+from xclimprob.cube.time.timing import Layout, Timing, length_on, settled
 from xclimprob.errors import InputError
 from xclimprob.io.open.pieces import Piece
 
@@ -54,8 +54,7 @@ def timeline_of(pieces: Sequence[Piece]) -> Timeline:
         leads, columns = np.unique(whole.lead, return_inverse=True)
         coords["lead"] = xr.Variable("lead", leads) if leads.size > 1 else xr.Variable((), leads[0])
     if whole.months is not None:
-        coords["months"] = xr.Variable((), whole.months, encoding={ON_AXIS: 1})
-        coords["time"].encoding[ON_AXIS] = 1
+        coords["months"] = length_on(coords["time"], whole.months)
     if whole.by_days:
         coords["days"] = days_coordinate(whole)
     elif whole.days is not None:
