@@ -31,11 +31,14 @@ ROUTES += ("dataset", "array", "xarray's file", "dask")
 
 @dataclass
 class Spelling:
-    """``data`` as written, and the seasons' totals in mm or means in °C that it stands for."""
+    """``data`` as written, and the seasons' totals in mm or means in °C that it stands for.
+
+    For runs in days, ``season`` is a first and a last day.
+    """
 
     data: xr.Dataset
     name: str
-    season: str
+    season: str | tuple
     truth: xr.DataArray
     route: str
     cuts: list
@@ -49,9 +52,9 @@ def pick(random, options):
 
 
 def draw(seed):
-    """A record three times in four, and otherwise hindcasts."""
+    """A record half of the time, and otherwise seasonal hindcasts or runs in days."""
     random = np.random.default_rng(seed)
-    return (_hindcasts if seed % 4 == 3 else _record)(random)
+    return (_record, _record, _runs, _hindcasts)[seed % 4](random)
 
 
 def _record(random):
@@ -187,6 +190,72 @@ def _hindcasts(random):
     return Spelling(data, name, "JJA", truth, route, cuts, along, f"{layout}, {attrs['units']}")
 
 
+def _runs(random):
+    """Sixteen days from each start, as the S2S database, SubX, GRIB and CF write them."""
+    layout = pick(random, ["CF", "SubX", "bounds", "valid", "GRIB", "S2S", "hdate", "climpred"])
+    rain, window = random.random() < 0.6, pick(random, [(1, 7), (8, 14), (2, 2), (3, 16)])
+    first, yearly = (
+        pick(random, ["2004-02-23", "2004-12-27", "2004-06-01"]),
+        layout in ("S2S", "hdate"),
+    )
+    gap = pd.DateOffset(years=1) if yearly else pick(random, ["1D", "3D", "7D", "30D"])
+    starts = pd.date_range(first, periods=pick(random, [1, 4, 6]), freq=gap)
+    per_day = 1 if layout in ("SubX", "hdate", "climpred") or not rain else pick(random, [1, 4])
+    size = (starts.size, 16 * per_day, 2, 2)
+    fine = 15 + 5 * random.normal(size=size)
+    if rain:
+        fine = random.gamma(0.6, 8 / per_day, size) * (random.random(size) < 0.6)
+        fine[:, : pick(random, [0, 0, 6]) * per_day] = 0
+    inside = fine[:, (window[0] - 1) * per_day : window[1] * per_day]
+    labels = starts + pd.Timedelta(days=window[0] - 1)
+    truth = xr.DataArray(inside.sum(1) if rain else inside.mean(1), {"time": labels, **GRID})
+    form = pick(random, ["amount", "rate"]) if rain else "temperature"
+    name, values, attrs = _in_units(random, form, fine, 1 / per_day, "day")
+    hours = np.arange(size[1]) * 24 // per_day
+    ends = hours + 24 // per_day
+    if layout in ("GRIB", "S2S"):
+        name, values, attrs, hours = "t2m", fine + 273.15, {"units": "K"}, ends
+        if rain:
+            # Each step is packed by itself, so the totals also fall a little.
+            values = np.insert(fine.cumsum(1) + 2e-3 * random.random(size) - 1e-3, 0, 0, axis=1)
+            name, hours = "tp", np.insert(ends, 0, 0)
+            attrs = {"units": "kg m**-2", "long_name": "Total Precipitation"}
+        attrs |= {"GRIB_stepType": "accum" if rain else "avg"} if layout == "GRIB" else {}
+    steps, issued = pd.to_timedelta(hours, "h"), {"standard_name": "forecast_reference_time"}
+    middles = hours / 24 + 0.5, {"units": "days", "pointwidth": 1.0}
+    start, lead = {
+        "SubX": (("S", starts), ("L", *middles)),
+        "hdate": (("hdate", starts.year), ("LA", *middles)),
+        "climpred": (("init", starts), ("lead", hours // 24, {"units": "days"})),
+        "GRIB": (("time", starts, issued), ("step", steps)),
+        "bounds": (("reftime", starts), ("leadtime", ends, {"units": "hours", "bounds": "edges"})),
+    }.get(layout, (("reftime", starts), ("forecast_period", hours, {"units": "hours"})))
+    dims, valid = (start[0], lead[0]), starts.values[:, None] + steps.values
+    data = xr.Dataset(
+        {name: ((*dims, *GRID), values, attrs)}, {start[0]: start, lead[0]: lead, **GRID}
+    )
+    if layout == "bounds":
+        data["edges"] = (lead[0], "two"), np.c_[hours, ends]
+    elif layout in ("valid", "GRIB"):
+        data.coords["valid_time"] = dims, valid
+    elif layout == "hdate":
+        data.coords["S"] = starts[0].replace(year=2021)
+    along, route = (
+        pick(random, dims),
+        pick(random, [r for r in ROUTES if r not in ("csv", "open_cmip")]),
+    )
+    cuts = np.unique(random.integers(1, 4, pick(random, [0, 1, 2]) * (data.sizes[along] > 3)))
+    if layout == "S2S":
+        flat = {name: (("time", *GRID), values.reshape(-1, 2, 2), attrs)}
+        marks = {"history": "by grib_to_netcdf", "file": f"s2s_{starts[0]:2021%m%d}_cf.nc"}
+        data = xr.Dataset(flat, {"time": valid.ravel(), **GRID}, marks)
+        along, route, cuts = "time", pick(random, ["open_cube", "open_models"]), cuts[:0]
+    said = (
+        f"{layout}, {name} in {attrs['units']}, {per_day} a day, {starts.size} starts every {gap}"
+    )
+    return Spelling(data, name, window, truth, route, cuts.tolist(), along, said)
+
+
 def opened(spelling, folder):
     """The data, as a user gets hold of them by the spelling's route."""
     data, route, name = spelling.data, spelling.route, spelling.name
@@ -205,6 +274,7 @@ def opened(spelling, folder):
     for number, (begin, end) in enumerate(itertools.pairwise(ends)):
         part = data.isel({spelling.along: slice(begin, end)})
         path = folder / f"{name}_Amon_CESM2_historical_r1i1p1f1_gn_{2003 + number}.nc"
+        path = folder / data.attrs["file"] if "file" in data.attrs else path
         if route == "csv":
             column = f"{name} ({part[name].units})"
             part[name].to_dataframe(column).to_csv(path := path.with_suffix(".csv"))
@@ -224,17 +294,23 @@ def outcome(seed, folder):
     said = f"{spelling.said}; {spelling.season} through {spelling.route}, cut at {spelling.cuts}"
     rain = spelling.name not in ("tas", "t2m", "tmean")
     try:
-        seasons = opened(spelling, folder).prob.season(
-            spelling.season, how="total" if rain else None
-        )
+        data = opened(spelling, folder).prob
+        take = data.season if isinstance(spelling.season, str) else data.window
+        seasons = take(spelling.season, how="total" if rain else None)
         found = seasons.prob.convert("mm" if rain else "degC").compute()
     except xcp.InputError as error:
         return f"refused: {error}", said
+    found = found if "time" in found.dims else found.expand_dims("time")
     found = found.squeeze([dim for dim in found.dims if dim not in spelling.truth.dims])
     found = found.sortby("lat").transpose(*spelling.truth.dims)
     dates = [str(date)[:10] for date in found.time.values]
     if dates != [str(date)[:10] for date in spelling.truth.time.values]:
         return f"wrong: the seasons begin on {dates}", said
-    if not np.allclose(found.values, spelling.truth.values, rtol=2e-4, atol=2e-3):
+    if not np.allclose(
+        found.values,
+        spelling.truth.values,
+        rtol=2e-4,
+        atol=2e-3 if isinstance(spelling.season, str) else 0.03,
+    ):
         return f"wrong: {found.values[:, 0, 0]} for {spelling.truth.values[:, 0, 0]}", said
     return "same", said

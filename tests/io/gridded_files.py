@@ -39,7 +39,7 @@ def save(array, path, **options):
     return path
 
 
-def write_grib(path, messages):
+def write_grib(path, messages, edition=1):
     """Each message is a dict of keys, and the constant that its 2 × 3 field holds."""
     import eccodes
 
@@ -50,7 +50,7 @@ def write_grib(path, messages):
     }
     with path.open("wb") as file:
         for keys, value in messages:
-            message = eccodes.codes_grib_new_from_samples("regular_ll_sfc_grib1")
+            message = eccodes.codes_grib_new_from_samples(f"regular_ll_sfc_grib{edition}")
             for key, setting in {**place, **keys}.items():
                 eccodes.codes_set(message, key, setting)
             eccodes.codes_set_values(message, np.full(6, float(value)))

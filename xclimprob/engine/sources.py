@@ -33,6 +33,10 @@ class Source(abc.ABC):
         """Only some places, if reading those is cheaper than reading all."""
         return None
 
+    def held(self, key: Box) -> Box:
+        """The box, cut short at its far ends where all is missing."""
+        return key
+
     def lazy(self, name: str, chunks: Any) -> Any:
         """As a dask array. ``name`` must change whenever the values or the chunks do."""
         from xclimprob.engine.stages import with_note

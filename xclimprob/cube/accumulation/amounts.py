@@ -226,6 +226,7 @@ def _restart(steps: Steps, hints: Hints) -> int | None:
     # ECMWF's forecasts always add up from their start, with a packing error of up to 0.1 mm.
     forecast = hints.ecmwf and hints.from_grib and steps.longest_step >= DAY
     coarse = rain and hints.ecmwf and (forecast or steps.spacing >= DAY)
+    coarse |= rain and hints.from_grib and hints.restart == RUN
     noise = (0.1 if coarse else 0.001) / depth if depth else 0.0
     known = hints.from_grib or hints.ecmwf or hints.restart == RUN
     restarts = restarts_to_try(steps, rain=rain, ecmwf=hints.ecmwf)

@@ -25,7 +25,7 @@ _LAST_DAY = {"mx2t24": "maximum", "mn2t24": "minimum"}
 # What xarray calls the product of two arrays, such as a mean and its days.
 _UNNAMED = ("None", "__xarray_dataarray_variable__")
 _ENERGY = re.compile(r"(j|w\W*s)\W*m\W*2(\W*s)?|w\W*m\W*2\W*s", re.I)
-_GRIB_CLASSES = {"ea": HOUR, "l5": DAY}
+_GRIB_CLASSES = {"ea": HOUR, "l5": DAY, "s2": RUN, "ti": RUN}  # ERA5, its land, S2S and TIGGE
 _SUMS = re.compile(r"\bcdo\b.*\b(day|mon|seas|year|timsel)sum\b")
 _CDO_ARITHMETIC = re.compile(r"\bcdo\b.*(\b(mul|div|expr)|sum\b)|\bncap", re.I)
 

@@ -137,9 +137,13 @@ class _Sums(Source):
             first, lowest = wanted.min(), needed.min()
             box[self.axis] = slice(first, wanted.max() + 1)
             box[self.axis + 1] = slice(lowest, needed.max() + 1)
-            values = np.moveaxis(self.runs[tuple(box)], axes, (0, 1))
+            values = np.moveaxis(self.runs[self.runs.held(tuple(box))], axes, (0, 1))
+            held = tuple(slice(size) for size in values.shape[2:])
             for row, column, start in zip(rows, columns, wanted, strict=True):
-                total, steps = targets[row, column, ...], self.steps[leads[column]] - lowest
+                total, steps = (
+                    targets[(row, column, *held, ...)],
+                    self.steps[leads[column]] - lowest,
+                )
                 total[...] = values[start - first, steps[0]]
                 for step in steps[1:]:
                     total += values[start - first, step]
@@ -148,12 +152,3 @@ class _Sums(Source):
             del values  # so that the next can have its memory
         out = out if self.check is None else self.check(out)
         return out[(*(slice(None) if isinstance(k, slice) else 0 for k in keys), ...)]
-
-
-def latest_runs(starts: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """For each wanted start, the position of the latest of the sorted ``starts`` that is no later.
-
-    It is -1 if that run is over a week old.
-    """
-    latest = np.searchsorted(starts, wanted, side="right") - 1
-    return np.where((latest >= 0) & (wanted - starts[latest] <= np.timedelta64(7, "D")), latest, -1)

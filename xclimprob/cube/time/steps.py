@@ -13,11 +13,14 @@ from xclimprob.cube.names import plain
 from xclimprob.cube.time.bounds import bound_names
 from xclimprob.cube.time.calendars import DAY, date_part, days_in, month_numbers, month_starts
 from xclimprob.cube.time.dates import decode_times
+from xclimprob.cube.time.periods import days_of
 from xclimprob.errors import InputError
 
 _HOUR = np.timedelta64(1, "h")
 _SEVERAL_DAYS = re.compile(r"\b(?:[2-9]|\d\d)[- ]day\b|\b(?:bi)?weekly\b", re.I)
 _AT_THE_END = re.compile(r"\b(?:last|end|ends|ending)\b", re.I)
+# PyCPT numbers weekly hindcasts as the Januaries from the first year, and a forecast as the second.
+PYCPT_YEARS = (1700, 2261)
 STATE_DAYS = (
     "Pass days= to open_cube or .prob.as_cube with the number of days that each value covers, "
     "and stamped='end' if those end at its lead or date"
@@ -79,6 +82,12 @@ def step_periods(
         return steps - stated.before_stamp, np.asarray(stated.days)
     about = f"{name} {attrs.get('long_name', '')}".replace("_", " ")
     begins, days = _as_described(array, name, steps, unit)
+    lost = "bounds" in attrs and bound_names(name)[0] not in coords
+    if days is None and lost and steps.min() > 0 * DAY:
+        raise InputError(
+            f"The bounds of {name!r} were left behind, so its leads may be the ends of their "
+            f"periods. Use the whole Dataset, or open_cube. Or: {STATE_DAYS}, else stamped='start'"
+        )
     if days is None and unit >= 1 and _AT_THE_END.search(about):
         raise InputError(f"The leads along {name!r} seem to be the ends of periods. {STATE_DAYS}")
     if stated.days is not None:
@@ -115,8 +124,6 @@ def _as_described(
 
 def days_along(array: xr.DataArray, lead: Hashable) -> np.ndarray | None:
     """The coordinate ``days``: one number, or one for each lead."""
-    from xclimprob.cube.time.periods import days_of
-
     stated = array.coords.variables.get("days")
     if stated is not None and stated.dims == (lead,) and stated.dtype.kind in "fiu":
         return stated.values.astype(float)
@@ -163,10 +170,30 @@ def hindcast_starts(array: xr.DataArray, start: xr.Variable) -> xr.Variable:
     if name is None or (issued := decode_times(start)).dtype.kind != "M":
         return start
     hdate = array.coords.variables[name].to_base_variable()
-    years = xr.Variable(hdate.dims, month_numbers(decode_times(hdate)) // 12)
-    both = xr.Variable(start.dims, month_numbers(issued) % 12) + 12 * years
-    months, issued = both.values, xr.Variable(start.dims, issued).set_dims(both.sizes).values
-    day = np.minimum(date_part(issued, "day"), days_in(months))
-    starts = month_starts(months) + (day - 1) * DAY + (issued - issued.astype("datetime64[D]"))
+    sizes = {**start.sizes, **hdate.sizes}
+    years = xr.Variable(hdate.dims, month_numbers(decode_times(hdate)) // 12).set_dims(sizes).values
+    issued = xr.Variable(start.dims, issued).set_dims(sizes).values
+    starts = in_years(issued, years)
     # One axis of years serves all real-time dates, so some of its pairs do not exist.
-    return xr.Variable(both.dims, np.where(starts <= issued, starts, np.datetime64("NaT", "ns")))
+    return xr.Variable(tuple(sizes), np.where(starts <= issued, starts, np.datetime64("NaT", "ns")))
+
+
+def in_years(dates: np.ndarray, years: np.ndarray) -> np.ndarray:
+    """The same day and hour in other years, with 28 February where there is no 29th."""
+    dates = np.asarray(dates)
+    months = 12 * years + month_numbers(dates) % 12
+    day = np.minimum(date_part(dates, "day"), days_in(months))
+    return month_starts(months) + (day - 1) * DAY + (dates - dates.astype("datetime64[D]"))
+
+
+def require_real_years(time: np.ndarray, months: int | None) -> None:
+    """Refuse the Januaries that PyCPT makes up for weekly runs."""
+    if months != 1 or time.dtype.kind not in "MO" or not time.size or pd.isna(time).any():
+        return
+    years, month = np.divmod(month_numbers(time), 12)
+    if not month.any() and years.min() in PYCPT_YEARS:
+        raise InputError(
+            f"The times are Januaries from {years.min()}, which is how PyCPT numbers weekly runs, "
+            "so their real dates are not known. Pass those to open_cube as starts=, with the lead "
+            "and length of the week, as in lead='7 days', days=7"
+        )

@@ -29,6 +29,7 @@ from xclimprob.cube.time.steps import (
     days_along,
     duration,
     hindcast_starts,
+    require_real_years,
     step_periods,
 )
 from xclimprob.errors import InputError
@@ -134,7 +135,7 @@ def timing_of(
         lead.attrs = {"units": "second", _FIRST: 0}
     in_days = lead is not None and _unit(lead) in _SECONDS
     own = in_days and found.get("lead") == "lead" and "days" in coords
-    undated = start is None and time is not None and lead is not None
+    undated = start is None and time is not None and lead is not None and stated.lead is None
     if undated and _time_is_start(found, time, lead, roles, own):
         start, time = time, None
     if start is not None and any(plain(name) == "hdate" for name in coords):
@@ -171,6 +172,8 @@ def timing_of(
         return replace(timing, days=days, calendar=calendar, layout=layout, moved=moved)
     if start is not None:
         lead = _averaged_lead(array, found["start"]) if lead is None else lead
+        # A lead that the user gives is always the beginning.
+        stated = stated if stated.lead is None else replace(stated, stamped=None)
         timing = _from_start(array, start, lead, found.get("lead", "L"), names, months, stated)
         standard = own and found.get("start") == "start"
         return replace(timing, layout="runs") if standard or stated.lead is not None else timing
@@ -181,6 +184,7 @@ def timing_of(
     if lead is None:
         _require_no_hidden_lead(array, found["time"])
     timing = _from_target(time, lead, plain(found.get("lead")), names, months)
+    require_real_years(timing.time, timing.months)
     return replace(timing, days=days, calendar=calendar, moved=moved)
 
 
@@ -572,7 +576,7 @@ def _layout(timing: Timing, starts: np.ndarray) -> Layout:
     months = nominal_starts(distinct)
     on_the_first = (month_numbers(distinct) == months).all() and leads.max() >= 27 * DAY
     seasonal = (np.diff(months) > 0).all() and (on_the_first or leads.max() >= SEASONAL_RUN)
-    return "" if seasonal else "runs"
+    return "" if seasonal and (timing.days or 1) <= 1 else "runs"
 
 
 def _by_days(timing: Timing, start: np.ndarray, layout: Layout) -> Timing:

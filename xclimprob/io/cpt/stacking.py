@@ -161,11 +161,17 @@ class _Axes:
             ) from None
 
     def _leads(self, targets: Times) -> np.ndarray | None:
-        """Whole months from each block's start to its first target, where the tags tell."""
-        if targets.months is None or "lead" in self.coords:
+        """Months or days from each block's start to its first target, where the tags tell."""
+        weekly = targets.days and not self.blocks[0].has_time_rows
+        if not (weekly or targets.months is not None) or "lead" in self.coords:
             return None
         if all("s" in block.tags for block in self.blocks):
             starts = self._dates([[block.tags["s"].split(" ")[0]] for block in self.blocks])
+            if starts.values.dtype.kind == "M" and weekly:
+                ahead = Periods(targets.values).seconds_after(Periods(starts.values))
+                # A lead of many months is a start that was copied from the first block.
+                sane = 0 <= ahead.min() <= ahead.max() < 366 * 86400
+                return ahead.astype("timedelta64[s]") if sane else None
             if starts.values.dtype.kind == "M":
                 first, begun = Periods(targets.values), Periods(starts.values)
                 gap = first.months_after(begun)
@@ -174,7 +180,7 @@ class _Axes:
                 if stuck and len({block.tags.get("l") for block in self.blocks}) == 1:
                     gap = begun.next_season(Periods(first.time, 1).season).months_after(begun)
                 return gap if gap.min() >= 0 else None
-        if "l" not in self.blocks[0].tags:
+        if targets.months is None or "l" not in self.blocks[0].tags:
             return None
         stated = [
             re.match(r"([0-9]{1,3}(\.[0-9]+)?) *mon", b.tags.get("l", "")) for b in self.blocks

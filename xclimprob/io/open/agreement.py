@@ -52,6 +52,7 @@ def reconcile(pieces: Sequence[Piece], *, along: str | None, forecasts: bool) ->
         )
     lead = timeline.coords.get("lead")
     seasonal = forecasts if lead is None else lead.dtype.kind != "m"
+    seasonal &= "days" not in timeline.coords or bool(timeline.coords["days"].max() <= 1)
     if len(pieces) > 1 and timeline.coords and seasonal:
         _require_hindcasts(pieces, timeline)
     longest = max(zip(pieces, timeline.slots, strict=True), key=lambda pair: pair[1].steps.size)[0]
@@ -81,7 +82,10 @@ def _as_one_run(piece: Piece) -> Piece:
         0 if timing.lead is None else -timing.lead.min()
     )
     if periods.in_days:
-        start = np.full(timing.time.shape, first.time[0])
+        # A seasonal run from the 1st may lack its step 0. Any other begins where it is seen to.
+        begun = periods.time.min()
+        later = timing.lead is None and periods.seconds_after(first).min() > 86400
+        start = np.full(timing.time.shape, begun if later else first.time[0])
         return replace(piece, timing=replace(timing, lead=None, start=start))
     leads = Periods(timing.time).months_after(first).reshape(timing.time.shape)
     return replace(piece, timing=replace(timing, lead=leads))

@@ -25,6 +25,7 @@ from xclimprob.io.open.edges import with_edges
 from xclimprob.io.open.gridded import format_of, is_url, is_zarr, open_gridded
 from xclimprob.io.open.pieces import Piece, attach_start, piece_of, versions
 from xclimprob.io.open.runs import untangle
+from xclimprob.io.open.starts import parse_starts, require_all_used, with_real_starts, with_starts
 from xclimprob.io.save.atomic import PathLike, note_input
 
 Sources = PathLike | Iterable[PathLike]
@@ -43,6 +44,7 @@ def open_cube(
     days: float | None = None,
     stamped: str | None = None,
     lead: int | str | np.timedelta64 | None = None,
+    starts: str | Sequence[Any] | None = None,
     lead_units: str | None = None,
     along: str | None = None,
     accumulated: str | bool | None = None,
@@ -75,12 +77,15 @@ def open_cube(
     lead
         Whole months from the start to the target's first month, where the files do not say. For
         days and weeks, the time to the first day, as in ``"30h"`` or ``"7 days"``.
+    starts
+        The real start dates of PyCPT's weekly files, whose years are made up: one for each
+        hindcast, and then one for a real-time file. Or a text file that lists them.
     lead_units
         What the files' leads count, where they do not say: ``"hours"``, ``"days"``, ``"weeks"``,
         ``"months"`` or ``"years"``.
     along
         ``"member"`` if files that cover the same times are ensemble members. ``"start"`` if
-        each is one run that states no start: its first month then has lead 0, or ``lead``.
+        each is one run that states no start: its first month or day then has lead 0, or ``lead``.
     accumulated
         How often a total restarts from zero, where the files do not show it: ``"1h"`` (ERA5),
         ``"24h"`` (ERA5-Land), another duration, or ``"run"`` for never. ``"no"`` leaves the values
@@ -102,9 +107,9 @@ def open_cube(
         Runs in days from many starts have ``start`` and ``lead`` instead.
     """
     given: dict[str, Any] = {"roles": roles, "units": units, "months": months, "lead": lead}
-    given |= {"missing": missing, "days": days, "stamped": stamped}
+    given |= {"missing": missing, "days": days, "stamped": stamped, "starts": starts}
     given |= {"lead_units": lead_units, "accumulated": accumulated, "lagged": lagged}
-    pieces = read_pieces(path, variable=variable, preferred="obs", **given, **options)
+    pieces = read_pieces(path, variable=variable, preferred="obs", along=along, **given, **options)
     pieces = reconcile(pieces, along=along, forecasts=False)
     cube = with_edges(assemble(pieces), pieces)
     if options.get("stations") is not None and not all(piece.in_memory for piece in pieces):
@@ -148,18 +153,22 @@ def read_pieces(
     *,
     accumulated: str | bool | None = None,
     lagged: bool | None = None,
+    along: str | None = None,
+    starts: Any = None,
     **options: Any,
 ) -> list[Piece]:
     """The pieces of one model or record. An error names the file at fault."""
-    pieces = []
+    pieces, starts = [], None if starts is None else parse_starts(starts)
     for source in expand(sources):
         try:
-            pieces += _read(source, **options)
+            pieces += _read(source, starts=starts, **options)
         except InputError as error:
             if source in str(error).split(": ")[0]:
                 raise
             raise InputError(f"{source}: {error}") from error.__cause__
-    return untangle(pieces, accumulated, lagged)
+    if starts is not None:
+        require_all_used(pieces, starts)
+    return untangle(with_starts(pieces, along), accumulated, lagged)
 
 
 def _read(
@@ -173,6 +182,7 @@ def _read(
     days: float | None = None,
     stamped: str | None = None,
     lead: Any = None,
+    starts: np.ndarray | None = None,
     lead_units: str | None = None,
     missing: float | Sequence[float] = (),
     **options: Any,
@@ -200,6 +210,7 @@ def _read(
         named = [name for name in (roles or {}).values() if name in dataset.data_vars]
         array = attach_start(pick_variable(dataset.set_coords(named), variable), dataset)
         array = with_wrf_axes(array)
+        array = array if starts is None else with_real_starts(array, starts, stated, roles)
         array = _stated(_counted_in(array, lead_units, roles), units, months, lead)
         hints = hints_of(array, dataset.attrs)
         if units is not None and hints.statistic not in _WHATEVER_THE_UNITS:

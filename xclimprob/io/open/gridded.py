@@ -132,10 +132,13 @@ def _open_grib(source: str, variable: str | None) -> xr.Dataset:
         # Without this, cfgrib writes an index beside the input.
         "indexpath": "",
         "errors": "raise",
-        "time_dims": _grib_time_dims(source),
+        "time_dims": _grib_time_dims(keys := _first_keys(source)),
         "read_keys": ["stream", "marsClass", "stepRange"],
         "filter_by_keys": {} if variable is None else {"cfVarName": variable},
     }
+    recent = tuple(map(int, re.findall(r"\d+", cfgrib.__version__))) >= (0, 9, 15)
+    if recent and keys.get("dataType") in ("cf", "pf"):
+        options["ignore_keys"] = ["dataType"]  # The control is member 0 of the perturbed runs.
     try:
         dataset = xr.open_dataset(source, engine="cfgrib", backend_kwargs=options, **_LAZY)
     except cfgrib.dataset.DatasetBuildError as error:
@@ -148,8 +151,8 @@ def _open_grib(source: str, variable: str | None) -> xr.Dataset:
     return dataset
 
 
-def _grib_time_dims(source: str) -> tuple[str, ...]:
-    """Seasonal monthly means are indexed by nominal start, which unites lagged members."""
+def _first_keys(source: str) -> dict[str, Any]:
+    """Those keys of the first message that say what kind of data the file holds."""
     import eccodes
 
     with Path(source).open("rb") as file:
@@ -158,11 +161,15 @@ def _grib_time_dims(source: str) -> tuple[str, ...]:
         raise _damaged("it holds no GRIB message")
     try:
         keys = ("verifyingMonth", "indexingDate", "marsClass", "dataType")
-        found = {
+        return {
             k: eccodes.codes_get(message, k) for k in keys if eccodes.codes_is_defined(message, k)
         }
     finally:
         eccodes.codes_release(message)
+
+
+def _grib_time_dims(found: dict[str, Any]) -> tuple[str, ...]:
+    """Seasonal monthly means are indexed by nominal start, which unites lagged members."""
     if "verifyingMonth" in found:
         return ("indexing_time" if "indexingDate" in found else "time", "forecastMonth")
     reanalysis = found.get("marsClass") in ("ea", "e5", "ei", "l5") or found.get("dataType") == "an"

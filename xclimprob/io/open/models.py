@@ -16,20 +16,24 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import in_observed_season
 from xclimprob.cube.time.periods import months_of
+from xclimprob.cube.time.runs import has_day_leads
 from xclimprob.cube.time.starts import note_joined
 from xclimprob.cube.units import canonical
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.agreement import MEMBER_IN_NAME, in_units, reconcile, too_few
+from xclimprob.io.open.alignment import aligned
 from xclimprob.io.open.assembly import assemble, join_models
 from xclimprob.io.open.axes import timeline_of
 from xclimprob.io.open.cube import Sources, expand, read_pieces
 from xclimprob.io.open.edges import with_edges
 from xclimprob.io.open.grids import common_grid
 from xclimprob.io.open.pieces import Piece
+from xclimprob.io.open.starts import CONTROL, PERTURBED
 
-_BY_MODEL = ("units", "accumulated", "lagged")
+_BY_MODEL = ("units", "accumulated", "lagged", "days", "stamped", "lead", "starts")
 _NOT_THE_MODEL = re.compile(
     r"(hind|re-?fore|fore)casts?|[hf]cst(?![a-z])|real-?time|"
+    rf"{CONTROL}|{PERTURBED}|"
     # Dates stand alone, or follow a month's name or a mark such as PyCPT's "_f2021".
     r"((?<![a-z0-9])(f|s|i|ic|init?)?|(?<=jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))"
     r"(19|20)\d\d(\d\d){0,3}([_.-]\d\d?(?![a-z0-9])){0,2}(?![a-z0-9])",
@@ -42,6 +46,7 @@ def open_models(
     *,
     variable: str | Mapping[str, str] | None = None,
     along: str | None = None,
+    align: str | bool = True,
     **options: Any,
 ) -> xr.DataArray:
     """Open several models as one lazy cube along ``model``, padded with NaN.
@@ -58,8 +63,13 @@ def open_models(
         without dates, member numbers and words such as "hindcast" and "fcst".
     variable
         Which variable to read, for all models or by model name.
+    align
+        For runs in days, the model whose starts count; by default the first. Each other model
+        gives its latest run that started no later, and at most a week before, at the steps with
+        the same targets. ``False`` keeps every model's own starts.
     along, **options
-        As in `open_cube`. ``units``, ``accumulated`` and ``lagged`` may be given by model name.
+        As in `open_cube`. ``units``, ``accumulated``, ``lagged``, ``days``, ``stamped``, ``lead``
+        and ``starts`` may be given by model name.
 
     Returns
     -------
@@ -85,7 +95,7 @@ def open_models(
                 accumulated=own.get("accumulated"),
             )
             continue
-        pieces = read_pieces(source, variable=chosen, preferred="models", **own)
+        pieces = read_pieces(source, variable=chosen, preferred="models", along=along, **own)
         keep = not isinstance(models, Mapping)
         opened[name] = reconcile(
             [_named(p, name, keep) for p in pieces], along=along, forecasts=True
@@ -96,6 +106,8 @@ def open_models(
         _refuse_stray_forecasts(groups)
     _require_distinct_names(groups)
     _require_equal_steps(opened)
+    opened = aligned(opened, align)
+    groups = [group for group in opened.values() if isinstance(group, list)]
     lengths = {p.timing.months for group in groups for p in group if p.timing} - {None}
     if len(groups) < len(opened) or len(lengths) > 1:
         return _joined({n: assemble(g) if isinstance(g, list) else g for n, g in opened.items()})
@@ -242,7 +254,8 @@ def _joined(cubes: dict[str, xr.DataArray]) -> xr.DataArray:
                 f"The model {name!r} averages {months_of(cube)} months, and another "
                 f"{months_of(seasonal)}. Use files for the same season, or with monthly leads"
             )
-        cube = regrid(in_observed_season(cube, seasonal), target)
+        cube = cube if has_day_leads(seasonal) else in_observed_season(cube, seasonal)
+        cube = regrid(cube, target)
         if canonical(cube.attrs.get("units")) != canonical(first.attrs.get("units")):
             try:
                 # Each model is fitted by itself, so a wrong label does no harm here.
@@ -254,9 +267,20 @@ def _joined(cubes: dict[str, xr.DataArray]) -> xr.DataArray:
             cube = cube.drop_vars("model", errors="ignore").expand_dims(model=[str(name)])
         parts.append(cube)
     parts = _with_common_leads(_with_common_members(parts))
-    order = [dim for dim in ("model", "member", "time", "lead") if dim in parts[0].dims]
+    order = [dim for dim in ("model", "member", "start", "time", "lead") if dim in parts[0].dims]
     cube = note_joined(join_models(parts).transpose(*order, ...), parts)
+    if any("days" in part.coords and "lead" in part["days"].dims for part in parts):
+        cube = cube.assign_coords(days=_common_lengths(parts))
     return _without_units(cube, foreign) if foreign else cube
+
+
+def _common_lengths(cubes: list[xr.DataArray]) -> xr.Variable:
+    """The days of the window at each lead, on which the models must agree."""
+    each = [cube["days"].broadcast_like(cube["lead"]).reset_coords(drop=True) for cube in cubes]
+    days = xr.concat(each, "model", join="outer")
+    if (days.min("model") < days.max("model")).any():
+        raise InputError("The models' windows differ in length; take the same windows of each")
+    return days.max("model").variable
 
 
 def _with_common_members(cubes: list[xr.DataArray]) -> list[xr.DataArray]:

@@ -177,6 +177,20 @@ class Mosaic(Source):
         shape = tuple(len(range(size)[s]) for size, s in zip(self.shape, strides, strict=True))
         return replace(self, tiles=tiles, shape=shape) if self.direct else None
 
+    def held(self, key: tuple[slice, ...]) -> tuple[slice, ...]:
+        """Hindcasts have far fewer members than real-time runs, and the rest is padding."""
+        if "member" not in self.dims or key[axis := self.dims.index("member")].step:
+            return key
+        ends = (own.indices(size)[:2] for own, size in zip(key, self.shape, strict=True))
+        box = {dim: slice(*pair) for dim, pair in zip(self.dims, ends, strict=True)}
+        members, tiles = (
+            box["member"],
+            self._touching({"time": slice(0, 1), "lead": slice(0, 1)} | box),
+        )
+        last = max((np.flatnonzero(tile.maps["member"] >= 0)[-1] for tile in tiles), default=-1)
+        held = slice(members.start, max(members.start, min(members.stop, last + 1)))
+        return (*key[:axis], held, *key[axis + 1 :])
+
     def __getitem__(self, key: tuple[slice | int, ...]) -> np.ndarray:
         keys = (*key, *[slice(None)] * (self.ndim - len(key)))
         spans = [np.arange(size)[index] for size, index in zip(self.shape, keys, strict=True)]

@@ -1,0 +1,140 @@
+"""Runs of days and weeks from the centres' files, and several models on one set of starts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import xclimprob as xcp
+from tests.io.gridded_files import IRI, copernicus, save, write_grib
+from tests.support import no_compute
+
+DAY = np.timedelta64(1, "D")
+
+
+def dated(starts, days=20, members=2):
+    """Each value is its target's day of the year, plus a thousandth of its start's."""
+    starts = pd.DatetimeIndex(starts)
+    own = starts.day_of_year.values[:, None, None]
+    values = 1.001 * own + np.arange(days)[:, None] + np.zeros(members)
+    coords = {"init": starts, "step": np.arange(days) * DAY, "number": np.arange(members)}
+    return xr.DataArray(values, coords, name="index")
+
+
+@pytest.mark.parametrize("files", [True, False])
+def test_models_are_aligned_on_runs_that_had_started(tmp_path, files):
+    calendar = pd.date_range("2021-01-04", "2021-03-01")
+    models = {
+        "twice": dated(calendar[calendar.day_of_week.isin([0, 3])], members=3),
+        "weekly": dated(calendar[calendar.day_of_week == 5][:-2]),
+        "daily": dated(calendar, 14),
+    }
+    if files:
+        models = {name: save(runs, tmp_path / f"{name}.nc") for name, runs in models.items()}
+    with no_compute():
+        weeks = xcp.open_models(models).prob.window(days=[(1, 7), (8, 14)])
+    weeks = weeks.isel(member=0).compute()
+    starts = (weeks.time - weeks.lead).dt.dayofyear.where(weeks.sel(model="twice").notnull())
+    begun = (1000 * (weeks - weeks.time.dt.dayofyear - 3)).round()
+    for name in ("twice", "daily"):
+        np.testing.assert_array_equal(begun.sel(model=name), starts)
+    saturday = starts - (starts - 2) % 7
+    saturday = saturday.where((saturday >= 9) & (saturday <= 44))
+    np.testing.assert_array_equal(begun.sel(model="weekly"), saturday)
+    assert xcp.open_models(models, align="weekly").sizes["start"] == 6
+    assert xcp.open_models(models, align=False).sizes["start"] == calendar.size
+
+
+def test_real_time_runs_are_aligned_too_and_a_later_one_is_refused(tmp_path):
+    starts = {"a": "2024-06-06", "b": "2024-06-04"}
+    paths = {name: save(dated([start]), tmp_path / f"{name}.nc") for name, start in starts.items()}
+    day = xcp.open_models(paths).prob.window(days=1).isel(member=0, time=0)
+    np.testing.assert_allclose(day, [158.158, 158.156])
+    with pytest.raises(xcp.InputError, match="align="):
+        xcp.open_models(paths, align="b")
+
+
+def test_seasonal_models_may_start_on_different_days(tmp_path):
+    paths = {
+        day: save(dated([f"{year}-{day}" for year in (2001, 2002)], 130), tmp_path / f"{day}.nc")
+        for day in ("05-01", "04-25")
+    }
+    june = xcp.open_models(paths).prob.season("Jun").sel(lead=1).isel(member=0)
+    np.testing.assert_allclose(june, [[166.621] * 2, [166.615] * 2])
+
+
+def test_hindcasts_of_few_members_beside_real_time_runs_of_many(tmp_path):
+    save(dated(pd.date_range("2001-06-04", periods=9, freq="7D"), members=11), tmp_path / "m_hc.nc")
+    save(dated(["2024-06-06"], members=101), tmp_path / "m_2024.nc")
+    week = xcp.open_models({"m": tmp_path / "*.nc"}).prob.window(days=(8, 14)).compute()
+    assert week.count("member").values.ravel().tolist() == [11] * 9 + [101]
+    np.testing.assert_allclose(week.mean("member")[0].round(), week.time.dt.dayofyear + 3)
+
+
+@pytest.mark.parametrize(
+    "years", [("hdate", [438.0 + 12 * n for n in (17, 18)], IRI), [2013, 2014]]
+)
+def test_hdate_gives_the_reforecasts_real_starts(tmp_path, years):
+    issued = pd.to_datetime(["2016-02-25", "2016-02-29"])
+    middles = ("LA", np.arange(9) + 0.5, {"units": "days", "pointwidth": 1.0})
+    raw = copernicus("2t", "K", hdate=years, S=issued, LA=middles)
+    runs = xcp.open_cube(save(raw, tmp_path / "iri.nc"))
+    expected = ["2013-02-25", "2013-02-28", "2014-02-25", "2014-02-28"]
+    assert runs.start.dt.strftime("%F").values.tolist() == expected and runs.lead[0] == 0 * DAY
+    np.testing.assert_array_equal(runs[2], raw[1, 0, :, ::-1])
+    repeated = raw.assign_coords(S=pd.to_datetime(["2016-02-25", "2017-02-25"]))
+    with pytest.raises(xcp.InputError, match="one year"):
+        xcp.open_cube(save(repeated, tmp_path / "twice.nc"))
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize("kind", ["accum", "avg"])
+def test_reforecasts_in_grib(tmp_path, kind, together):
+    pytest.importorskip("cfgrib")
+
+    def messages(number):
+        for year in (2001, 2002):
+            for day in range(kind == "avg", 10):
+                keys = {"productionStatusOfProcessedData": 6, "productDefinitionTemplateNumber": 61}
+                keys |= {"typeOfProcessedData": 4 if number else 3, "number": number}
+                keys |= {"paramId": 167 if kind == "avg" else 228228, "stepType": kind}
+                keys |= {
+                    "dataDate": year * 10000 + 1116,
+                    "dataTime": 0,
+                    "modelVersionDate": 20171116,
+                }
+                keys["stepRange"] = f"{24 * (day - 1) * (kind == 'avg')}-{24 * day}"
+                yield (
+                    keys,
+                    number + 270 + day if kind == "avg" else (number + 1) * day * (day + 1) / 2,
+                )
+
+    groups = [[0, 1, 2]] if together else [[0], [1, 2]]
+    for name, numbers in enumerate(groups):
+        write_grib(tmp_path / f"{name}.grib", [m for n in numbers for m in messages(n)], edition=2)
+    days = xcp.open_cube(tmp_path / "*.grib").prob.window(days=(2, 4)).isel(lat=0, lon=0)
+    assert days.time.dt.strftime("%F").values.tolist() == ["2001-11-17", "2002-11-17"]
+    np.testing.assert_allclose(days.T, [[273, 274, 275] if kind == "avg" else [9, 18, 27]] * 2)
+
+
+def test_converted_runs_without_a_date_in_their_name_need_their_first_step(tmp_path):
+    time = np.concatenate([pd.date_range(f"{y}-11-17", periods=9).values for y in (2001, 2002)])
+    raw = copernicus("t2m", "K", time=time)
+    path = save(raw.to_dataset().assign_attrs(history="by grib_to_netcdf"), tmp_path / "data.nc")
+    with pytest.raises(xcp.InputError, match="along='start'"):
+        xcp.open_cube(path).prob.window(days=1)
+    with pytest.raises(xcp.InputError, match="lead="):
+        xcp.open_cube(path, along="start")
+    day = xcp.open_cube(path, along="start", lead="24h").prob.window(days=1)
+    assert day.time[1] == np.datetime64("2002-11-16")
+    np.testing.assert_array_equal(day[1], raw[9, ::-1])
+
+
+def test_weekly_cpt_blocks_give_their_leads(tmp_path):
+    lines = ["xmlns:cpt=http://iri.columbia.edu/CPT/v10/", "cpt:nfields=1"]
+    for start, week in (("06-01", "06-08/14"), ("06-08", "06-15/21")):
+        tags = f"cpt:field=tp, cpt:T=2023-{week}, cpt:S=2023-{start}T00:00, cpt:nrow=1, cpt:ncol=2"
+        lines += [f"{tags}, cpt:row=Y, cpt:col=X, cpt:units=mm", "\t1\t2", "5\t10\t20"]
+    (tmp_path / "weeks.tsv").write_text("\n".join(lines))
+    weeks = xcp.open_cube(tmp_path / "weeks.tsv")
+    assert (weeks.lead, weeks.days, weeks.time[1]) == (7 * DAY, 7, np.datetime64("2023-06-15"))
