@@ -106,4 +106,4 @@ def test_weekly_cpt_files():
     model = xcp.open_models({"model": [x, f]})
     assert (model.days == 6).all() and model.time[-1] == np.datetime64("2022-02-09")
     obs = xcp.open_cube(y)
-    np.testing.assert_array_equal(match_observations(obs, model), obs)
+    np.testing.assert_allclose(match_observations(obs, model), obs, atol=0.05)

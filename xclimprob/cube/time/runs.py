@@ -138,7 +138,7 @@ class _Sums(Source):
             box[self.axis] = slice(first, wanted.max() + 1)
             box[self.axis + 1] = slice(lowest, needed.max() + 1)
             values = np.moveaxis(self.runs[self.runs.held(tuple(box))], axes, (0, 1))
-            held = tuple(slice(size) for size in values.shape[2:])
+            held: Any = tuple(slice(size) for size in values.shape[2:])
             for row, column, start in zip(rows, columns, wanted, strict=True):
                 total, steps = (
                     targets[(row, column, *held, ...)],

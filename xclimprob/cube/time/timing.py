@@ -280,7 +280,8 @@ def _time_is_start(
     if lead.attrs[_FIRST] and "time" not in roles and plain(found["time"]) == "time":
         return True
     standard = found["lead"] == "lead" and lead.dtype.kind in "iu" and _unit(lead) == "month"
-    standard |= own and found["time"] == "time"
+    if own and found["time"] == "time":
+        return False
     if "time" in roles or standard or (is_years(decode_times(time)) and _unit(lead) != "year"):
         return False
     if plain(found["time"]) in ("validtime", "target", "targettime", "verifyingtime"):

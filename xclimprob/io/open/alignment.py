@@ -26,7 +26,7 @@ def aligned(models: Mapping[str, Model], align: str | bool) -> dict[str, Any]:
     """
     if not isinstance(align, bool) and align not in models:
         raise InputError(f"align must be True, False or one of {list(models)}, not {align!r}")
-    axes = {name: own for name, model in models.items() if (own := _axes(model)) is not None}
+    axes = {name: found for name, model in models.items() if (found := _axes(model))}
     if len(axes) < max(2, len(models)):
         return dict(models)
     single = all(starts.size == 1 for starts, _, _ in axes.values())

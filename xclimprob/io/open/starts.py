@@ -78,7 +78,7 @@ def _with_start(piece: Piece, asked: bool) -> Piece:
     if not piece.converted:
         return replace(piece, timing=timing)
     if _STATISTICS.fullmatch(str(piece.array.name)) and (time > start).all() and not timing.moved:
-        length = min(step, DAY)
+        length = np.minimum(step, DAY)
         timing = replace(timing, time=time - length, days=float(length / DAY), moved=True)
     hints = replace(piece.hints, restart=RUN) if piece.hints.named else piece.hints
     return replace(piece, timing=timing, hints=hints)
