@@ -61,9 +61,9 @@ def test_only_the_time_package_counts_months():
 @pytest.mark.parametrize("step", ["D", "7D"])
 def test_days_and_weeks_are_neither_fitted_nor_scored_as_months(step):
     obs = series("2001-01-01", 600, step)
-    for call in (obs.prob.regress_downscale, obs.prob.skill):
-        with pytest.raises(InputError, match="days or weeks"):
-            call(obs)
+    assert obs[40:].prob.skill(obs, scores="mae")["mae"] == 0
+    with pytest.raises(InputError, match="days or weeks"):
+        obs.prob.regress_downscale(obs)
 
 
 def test_following_the_advice_for_days_scores_their_months():
@@ -74,8 +74,7 @@ def test_following_the_advice_for_days_scores_their_months():
 
 def test_a_selected_day_stays_a_day_and_a_resampled_month_is_a_month():
     daily = as_cube(series("2001-01-01", 3653, "D"))
-    with pytest.raises(InputError, match="days or weeks"):
-        daily.sel(time=daily.time.dt.day == 15).prob.skill(daily, scores="mae")
+    assert daily.sel(time=daily.time.dt.day == 15).prob.skill(daily, scores="mae")["mae"] == 0
     monthly = periods_of(as_cube(daily.resample(time="MS").mean()))
     assert (monthly.months, monthly.days) == (1, None)
 

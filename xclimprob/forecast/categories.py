@@ -9,9 +9,11 @@ import xarray as xr
 
 from xclimprob.cube.conversion import convert_units
 from xclimprob.cube.quantities import quantity_of, subject_of
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.forecast import edges as climatologies
+from xclimprob.forecast.dataset import is_forecast
 from xclimprob.forecast.edges import TERCILES, Edges, Years
 from xclimprob.forecast.kinds import as_forecast, distribution_of, main_variable
 from xclimprob.forecast.labels import Threshold, as_threshold, labelled, quantity_attrs
@@ -38,11 +40,12 @@ def tercile_probs(
     variable: str | None = None,
 ) -> xr.DataArray:
     """Probabilities along ``category``, with the edges as coordinates."""
-    forecast, levels = as_forecast(obj, variable=variable), checked_levels(levels)
+    forecast, levels = _by_target(obj, variable), checked_levels(levels)
+    choice = "" if edges is not None else _choice(forecast, climatology, baseline)
     if edges is not None:
         chosen = climatologies.given_edges(_increasing(forecast, edges))
         probs, values, levels = category_probs(forecast, chosen), chosen.values, ()
-    elif baseline is None and _STORED[0] in forecast and _choice(forecast, climatology) == "fitted":
+    elif baseline is None and choice == "fitted" and _STORED[0] in forecast:
         probs, values = _against_stored(forecast, levels)
     else:
         chosen = category_edges(forecast, baseline, climatology=climatology, levels=levels)
@@ -52,7 +55,7 @@ def tercile_probs(
     probs = probs.assign_coords(edge_coords(values, levels, quantity_attrs(forecast)))
     probs = labelled(probs, forecast, "probability", "probability of each category", units="1")
     if levels:
-        probs.attrs.update(climatology=_choice(forecast, climatology), levels=list(levels))
+        probs.attrs.update(climatology=choice, levels=list(levels))
     if baseline is not None and levels:
         probs.attrs["baseline"] = f"{baseline[0]}-{baseline[1]}"
     return probs
@@ -72,13 +75,13 @@ def category_edges(
     levels: Sequence[float] = TERCILES,
 ) -> Edges:
     """The edges that ``tercile_probs`` uses with the same arguments."""
-    forecast, levels = as_forecast(obj), checked_levels(levels)
+    forecast, levels = _by_target(obj), checked_levels(levels)
     climatologies.check_baseline(baseline)
-    choice = _choice(forecast, climatology)
+    choice = _choice(forecast, climatology, baseline)
     if choice != "observed":
         return _CLIMATOLOGIES[choice](forecast, levels, baseline)
     record = _matched_record(climatology, forecast)
-    return climatologies.record_edges(record, forecast["time"], levels, baseline)
+    return climatologies.record_edges(record, forecast, levels, baseline)
 
 
 def category_probs(obj: xr.Dataset | xr.DataArray, edges: Edges) -> xr.DataArray:
@@ -110,19 +113,31 @@ def category_names(edge_count: int, levels: Sequence[float]) -> list[str]:
     return [f"category {k + 1}" for k in range(edge_count + 1)]
 
 
+def _by_target(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.Dataset:
+    """Runs take the dates of their targets, which are what a climatology belongs to."""
+    from xclimprob.cube.roles import as_cube
+    from xclimprob.cube.time.runs import as_targets, is_runs
+
+    forecast = as_forecast(obj, variable=variable)
+    if is_runs(forecast) and not is_forecast(obj):
+        return as_forecast(as_targets(as_cube(obj, variable=variable)))
+    return forecast
+
+
 def _matched_record(obs: Any, forecast: xr.Dataset) -> xr.DataArray:
     """Observations of the forecast's seasons and places, even if it lies wholly beyond them."""
-    from xclimprob.cube.time.matching import match_observations, observed_record
-    from xclimprob.cube.time.periods import periods_of
+    from xclimprob.cube.time.matching import match_observations, observed_days, observed_record
 
     record, targets = observed_record(obs), main_variable(forecast)
-    if "time" in targets.coords and targets["time"].size:
+    if daily := in_days(targets):
+        record = observed_days(record, targets, overlap=False)
+    elif "time" in targets.coords and targets["time"].size:
         periods = periods_of(targets)
         periods.require_seasons("an observed climatology")
         time = periods.in_every(np.unique(periods_of(record).years)).time
         length = {"months": int(targets["months"].max())} if "months" in targets.coords else {}
         targets = xr.DataArray(np.zeros(time.size), {"time": time, **length}, ["time"])
-    record = match_observations(record, targets)
+    record = record if daily else match_observations(record, targets)
     own, wanted = quantity_of(record), subject_of(forecast)
     if {own.kind, wanted.kind} == {"rate", "amount"} and own.units and wanted.units:
         # Each observed season has its own number of days.
@@ -130,12 +145,14 @@ def _matched_record(obs: Any, forecast: xr.Dataset) -> xr.DataArray:
     return as_threshold(record.rename(time="record_time"), forecast).rename(record_time="time")
 
 
-def _choice(forecast: xr.Dataset, climatology: str | xr.DataArray | None) -> str:
+def _choice(
+    forecast: xr.Dataset, climatology: str | xr.DataArray | None, baseline: Years | None
+) -> str:
     if isinstance(climatology, xr.DataArray | xr.Dataset):
         return "observed"
     trained = "training_observed" in forecast
     if _STORED[0] in forecast:
-        choice = climatology or "fitted"
+        choice = climatology or ("sample" if baseline and in_days(forecast) else "fitted")
     else:
         of_models = "sample" in forecast or "runs" in forecast
         choice = climatology or ("hindcast" if of_models and not trained else "sample")

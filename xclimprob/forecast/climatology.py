@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.time.folds import Folds, along_time, folds_of
+from xclimprob.cube.time.periods import in_days
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import Limits, limits_in
@@ -152,6 +153,11 @@ def fitted_climatology(forecast: xr.Dataset, baseline: tuple[int, int] | None = 
         variables = {name: forecast[f"climatology_{name}"] for name in STUDENT}
         variables |= {name: forecast[name] for name in SCALE if name in forecast}
         return _as_forecast(variables, forecast)
+    if in_days(forecast):
+        raise InputError(
+            "The fitted climatology of days and weeks is that of all the observed years. For a "
+            "baseline, use climatology='sample', or fit on the observations of those years alone."
+        )
     return along_time(lambda timed: _refit(timed, baseline), forecast)
 
 

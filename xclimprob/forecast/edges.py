@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.engine.aligned import shared_coords
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
@@ -65,8 +66,8 @@ def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Years 
     """Hazen quantiles of each fold's training observations."""
     from xclimprob.cube.time.folds import folds_of
 
-    if not has_folds(forecast):
-        return record_edges(observed_record(forecast), forecast["time"], levels, baseline)
+    if not has_folds(forecast) or in_days(forecast):
+        return record_edges(observed_record(forecast), forecast, levels, baseline)
     folds = folds_of(forecast, baseline)
     years = folds.training_times.years
     if baseline is not None and not folds.training_times.in_years(baseline).any():
@@ -79,16 +80,19 @@ def sample_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Years 
 
 
 def record_edges(
-    record: xr.DataArray, time: xr.DataArray, levels: Sequence[float], baseline: Years | None
+    record: xr.DataArray, forecast: xr.Dataset, levels: Sequence[float], baseline: Years | None
 ) -> Edges:
-    """Hazen quantiles of a record's other years in the same calendar month, members pooled."""
-    from xclimprob.cube.time.periods import periods_of
+    """Hazen quantiles of a record's other years at the same time of year, members pooled."""
+    from xclimprob.forecast.day_climate import DayClimate
 
     if "time" not in record.dims:
         raise InputError(
             "Categories need other years to compare with, and this has no 'time' dimension; "
             "compute the probabilities first and select the time afterwards"
         )
+    if in_days(forecast):
+        return Edges(*DayClimate(record, forecast, baseline).edges(levels))
+    time = forecast["time"]
     target, pool = periods_of(time)[:, None], periods_of(record)
     usable = (pool.calendar_months == target.calendar_months) & (pool.years != target.years)
     usable &= pool.in_years(baseline)
@@ -111,7 +115,7 @@ def hindcast_edges(forecast: xr.Dataset, levels: Sequence[float], baseline: Year
     else:
         steps = xr.DataArray((np.arange(_STAND_INS) + 0.5) / _STAND_INS, dims=_POOL)
         members = distribution_of(forecast).quantile(steps).rename({_POOL: "member"})
-    return record_edges(members, forecast["time"], levels, baseline)
+    return record_edges(members, forecast, levels, baseline)
 
 
 def tie_shares(climate: Law, z: Array, levels: Array) -> Array:

@@ -7,6 +7,7 @@ import xarray as xr
 
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.time_of_year import blocks_of
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
 from xclimprob.kernels.compiler.jit import Array
@@ -63,7 +64,8 @@ def _bootstrap(
 ) -> xr.Dataset:
     if setup.request.keeps_time:
         raise InputError("The bootstrap resamples years, so dim must include 'time'")
-    years = periods_of(setup.parts["forecast"]).years
+    periods = periods_of(setup.parts["forecast"])
+    years = blocks_of(periods, setup.verified) if periods.in_days else periods.years
     plan = resample_years(
         years, draws=draws, block=block, level=level, seed=seed, usable=setup.verified
     )

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.time.folds import folds_of
-from xclimprob.cube.time.periods import Periods
+from xclimprob.cube.time.periods import Periods, in_days
 from xclimprob.engine.apply import In, Out, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import limits_in
@@ -28,6 +28,8 @@ def trend_of(truth: xr.Dataset) -> xr.Dataset:
     """Each fold's shrinkage regression on the year, which is climatology without a trend."""
     if "training_observed" not in truth:
         raise InputError("A trend needs the observed record; pass the observations as obs")
+    if in_days(truth):
+        raise InputError("A trend is no reference for days or weeks; leave reference= out")
     record, folds = truth["training_observed"], folds_of(truth)
     limits = limits_in(truth)
     climate, dtype = fit_climatology(record, folds, limits), working_dtype(record)

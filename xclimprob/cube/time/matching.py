@@ -40,7 +40,7 @@ def match_observations(
         )
     targets = periods_of(cube)
     if has_day_leads(cube) or (targets.days and targets.time.dtype.kind == "M"):
-        return _observed_days(record, cube)
+        return observed_days(record, cube)
     if targets.months is None:
         targets = settled(Timing(("time",), (), targets.time, days=targets.days)).periods
     matched = _relabelled(record, targets)
@@ -63,7 +63,9 @@ def _no_overlap(targets: Periods, record: xr.DataArray) -> InputError:
     )
 
 
-def _observed_days(record: xr.DataArray, cube: xr.DataArray | xr.Dataset) -> xr.DataArray:
+def observed_days(
+    record: xr.DataArray, cube: xr.DataArray | xr.Dataset, *, overlap: bool = True
+) -> xr.DataArray:
     """Every observed window, at each hour of the day at which a target begins."""
     targets, observed = periods_of(cube), periods_of(record)
     if not observed.in_days or observed.time.dtype.kind != "M":
@@ -75,7 +77,7 @@ def _observed_days(record: xr.DataArray, cube: xr.DataArray | xr.Dataset) -> xr.
     late = (hours > np.timedelta64(12, "h")).any()
     dates = np.union1d(dates, dates - np.timedelta64(int(late), "D"))
     times = (dates[:, None] + hours).ravel().astype(targets.time.dtype)
-    if not np.isin(targets.time, times).any():
+    if overlap and not np.isin(targets.time, times).any():
         raise _no_overlap(targets, record)
     if targets.most_days is None:
         matched = observed_windows(_of_length(record, targets.days or 1), times, targets.days or 1)
@@ -85,6 +87,25 @@ def _observed_days(record: xr.DataArray, cube: xr.DataArray | xr.Dataset) -> xr.
         matched = xr.concat([each[n] for n in days], "lead", coords=["days"], compat="override")
         matched = matched.assign_coords(lead=cube["lead"].values)
     return matched.transpose("time", *place_of(matched).dims, ...)
+
+
+def require_same_windows(first: xr.Dataset, second: xr.Dataset) -> None:
+    """Refuse forecasts of days or weeks that are not about the same targets."""
+    ours, theirs = periods_of(first), periods_of(second)
+    same = ours.in_days == theirs.in_days and ours.days == theirs.days
+    if same and ours.most_days:
+        same = bool((first["days"] == second["days"]).all())
+    if not same:
+        lengths = (
+            f"{np.unique(obj['days']).tolist()} days" if "days" in obj.coords else "other periods"
+            for obj in (first, second)
+        )
+        raise InputError(
+            "One forecast is for {} and the other for {}. Take the same .prob.window of "
+            "both".format(*lengths)
+        )
+    if not ours.among(theirs).any():
+        raise InputError(f"The forecasts share no target: they cover {ours.span} and {theirs.span}")
 
 
 def _of_length(record: xr.DataArray, days: float) -> xr.DataArray:

@@ -83,8 +83,11 @@ class Periods:
     @property
     def year_fraction(self) -> np.ndarray:
         """How far through the year the middle of each window of days is, from 0 to 1."""
-        length = {"360_day": 360, "noleap": 365, "all_leap": 366}.get(str(self.calendar), 365.2425)
-        return (self.day_numbers + (self.longest_days or 1) / 2) / length % 1
+        return (self.day_numbers + (self.longest_days or 1) / 2) / self.year_length % 1
+
+    @property
+    def year_length(self) -> float:
+        return {"360_day": 360, "noleap": 365, "all_leap": 366}.get(str(self.calendar), 365.2425)
 
     def overlaps(self, other: "Periods") -> np.ndarray:
         """Whether windows of days share any time; the two broadcast."""
@@ -268,6 +271,11 @@ def periods_of(obj: xr.DataArray | xr.Dataset, dim: str = "time") -> Periods:
     if days is not None and "lead" in days.dims and np.nanmin(days.values) < np.nanmax(days.values):
         return Periods(time, most_days=float(np.nanmax(days.values)))
     return Periods(time, months_of(obj), days_of(obj), obj.attrs.get(CALENDAR))
+
+
+def in_days(obj: xr.DataArray | xr.Dataset) -> bool:
+    """Whether the object has times, and those are hours, days or weeks."""
+    return "time" in obj.coords and periods_of(obj).in_days
 
 
 def window_label(lead: np.timedelta64, days: float) -> str:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.errors import InputError
 from xclimprob.forecast.categories import climatology_of
 from xclimprob.forecast.edges import TERCILES, check_baseline, given_edges
@@ -65,7 +65,7 @@ def set_up(
         options = {"edges": [0.5], **options}
     subject = as_subject(obj, options.get("variable"), pool_models=pool_models, event=event)
     others = others or {}
-    if "time" in subject.coords:
+    if "time" in subject.coords and not in_days(subject):
         periods_of(subject).require_seasons("verification")
     pairing = pair(subject, obs)
     request = _request(pairing, options)
@@ -130,7 +130,9 @@ def _request(pairing: Pairing, options: Options) -> Request:
     if choice is not None and not (isinstance(choice, str) and choice in _CLIMATOLOGIES):
         raise InputError(f"climatology must be one of {', '.join(_CLIMATOLOGIES)}")
     check_baseline(baseline)
-    fitted = choice == "fitted" or (choice is None and "climatology_mu" in pairing.truth)
+    baseline = baseline or _stated_baseline(pairing.forecast)
+    stored = "climatology_mu" in pairing.truth and not (baseline and in_days(pairing.truth))
+    fitted = choice == "fitted" or (choice is None and stored)
     cost_loss = fractions(options.get("cost_loss", COST_LOSS), "cost_loss", "(0.1, 0.25)")
     if not np.allclose(steps := np.multiply(cost_loss, CURVE_STEPS), np.rint(steps)):
         raise InputError(
@@ -141,7 +143,7 @@ def _request(pairing: Pairing, options: Options) -> Request:
         raise InputError(f"bins must be a whole number from 2 to 100, not {bins!r}")
     return Request(
         climatology="fitted" if fitted else "sample",
-        baseline=baseline or _stated_baseline(pairing.forecast),
+        baseline=baseline,
         hindcast_years=_hindcast_years(pairing, choice),
         levels=_levels(pairing.forecast, options),
         dry=options.get("dry"),

@@ -7,14 +7,17 @@ from collections.abc import Mapping
 import xarray as xr
 
 from xclimprob.cube.time.folds import folds_of
+from xclimprob.cube.time.periods import in_days
 from xclimprob.errors import DataWarning, InputError
+from xclimprob.forecast.dataset import observed_record
+from xclimprob.forecast.day_climate import DayClimate
 from xclimprob.verify.inputs.arguments import Setup
 from xclimprob.verify.inputs.options import Names
-from xclimprob.verify.inputs.subjects import POSSIBLE, is_deterministic
+from xclimprob.verify.inputs.subjects import POSSIBLE, is_deterministic, main_of
 from xclimprob.verify.request import FEWEST_YEARS, Score
 
 _MOST_PAIRED = 1000
-_CATEGORICAL = {"probs", "fair_size", "category", "said", "observed", "amplitude"}
+_CATEGORICAL = {"probs", "fair_size", "counted_size", "category", "said", "observed", "amplitude"}
 _UNIT_FREE = {"pearson", "spearman", "two_afc"}
 _GROUPS = {
     "2afc": ("two_afc",),
@@ -102,7 +105,7 @@ class _Obstacles:
     def _to_field(self, name: str, score: Score, role: str, field: str) -> str:
         fixed = not self.request.levels
         if role not in self.parts:
-            free = field == "fair_size" or (field == "probs" and not fixed)
+            free = field.endswith("_size") or (field == "probs" and not fixed)
             return "" if free else self._climate(needs_record=False)
         part = self.parts[role]
         if field == "category":
@@ -121,6 +124,10 @@ class _Obstacles:
                 f"the {role} has too few years of its own to take category edges from; verify "
                 "all its hindcasts together, or pass climatology='sample' for observed edges"
             )
+        if own_scale and in_days(part):
+            reason = DayClimate(main_of(part), part, self.request.edge_years).shortfall
+            if reason:
+                return f"for the {role}'s own edges, {reason}; pass climatology='sample'"
         unit_free = own_scale or name in _UNIT_FREE or field in _CATEGORICAL - {"probs"}
         if unit_free:
             return ""
@@ -141,6 +148,9 @@ def _short_record(truth: xr.Dataset, baseline: tuple[int, int] | None) -> str:
     remedy = "pass a longer record of observations, or fixed edges= and another reference="
     if "training_observed" not in truth:
         return f"the forecast carries no observed record to make a climatology from; {remedy}"
+    if in_days(truth):
+        reason = DayClimate(observed_record(truth), truth, baseline).shortfall
+        return reason and f"{reason}; {remedy}"
     years = folds_of(truth, baseline).mask.sum(axis=1).max()
     if years >= FEWEST_YEARS:
         return ""

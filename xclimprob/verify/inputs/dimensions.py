@@ -75,7 +75,9 @@ def kept_coords(parts: dict[str, xr.Dataset], request: Request) -> dict[Hashable
 def plainly_labelled(part: xr.Dataset) -> xr.Dataset:
     """Only the labels that blocks need. Ties are broken by them, so every place has its own."""
     stacked = [name for name, index in part.indexes.items() if isinstance(index, pd.MultiIndex)]
-    spare = [n for n in part.coords if n not in (*part.dims, "months", "lead") or n in stacked]
+    spare = [
+        n for n in part.coords if n not in (*part.dims, "months", "days", "lead") or n in stacked
+    ]
     part = part.drop_vars(spare) if spare else part
     unlabelled = {
         dim: np.arange(size)

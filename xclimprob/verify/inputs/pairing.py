@@ -14,8 +14,8 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.folds import FORWARD
-from xclimprob.cube.time.matching import match_observations, observed_record
-from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.matching import match_observations, observed_record, require_same_windows
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.cube.units import canonical
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
@@ -73,10 +73,7 @@ def pair_other(other: xr.Dataset, pairing: Pairing) -> tuple[xr.Dataset, str]:
     """A second subject on the first one's times, places and units; and any clash of units."""
     observed = pairing.truth["observed"]
     other, clash = _bare(other), ""
-    if "time" in other.coords:
-        other = _on_times(other, pairing.forecast["time"])
-    else:
-        other = other.isel(time=0)
+    other = _on_times(other, pairing.forecast) if "time" in other.coords else other.isel(time=0)
     own, wanted = subject_of(other), subject_of(pairing.truth)
     if is_raw(other):
         other, clash, possible = _raw_in_units(other, wanted)
@@ -212,12 +209,19 @@ def _at_times(variable: xr.Variable, positions: np.ndarray) -> xr.Variable:
     return variable.isel(time=positions).where(xr.Variable("time", positions >= 0))
 
 
-def _on_times(other: xr.Dataset, time: xr.DataArray) -> xr.Dataset:
+def _on_times(other: xr.Dataset, forecast: xr.Dataset) -> xr.Dataset:
+    time = forecast["time"]
+    if daily := in_days(other) or in_days(forecast):
+        require_same_windows(forecast, other)
     if other.indexes["time"].equals(time.to_index()):
         return other
-    marker = xr.DataArray(np.arange(other.sizes["time"], dtype=float), other["time"].coords, "time")
-    found = match_observations(marker, xr.zeros_like(time, float)).reindex(time=time.values)
-    positions = found.fillna(-1).values.astype(int)
+    if daily:
+        positions = periods_of(forecast).positions_in(periods_of(other))
+    else:
+        rows = np.arange(other.sizes["time"], dtype=float)
+        marker = xr.DataArray(rows, other["time"].coords, "time")
+        found = match_observations(marker, xr.zeros_like(time, float))
+        positions = found.reindex(time=time.values).fillna(-1).values.astype(int)
     timed = {n: _at_times(a.variable, positions) for n, a in other.items() if "time" in a.dims}
     return other.drop_dims("time").assign_coords(time=time.variable).assign(timed)
 
@@ -250,6 +254,8 @@ def _truth(subject: xr.Dataset, observed: xr.Variable, record: xr.DataArray) -> 
     held = {dim for variable in variables.values() for dim in variable.dims}
     coords = {n: c for n, c in record.coords.variables.items() if "time" not in c.dims}
     for name, coordinate in subject.coords.variables.items():
-        if name in ("months", "lead") or (coordinate.dims and held.issuperset(coordinate.dims)):
+        if name in ("months", "days", "lead") or (
+            coordinate.dims and held.issuperset(coordinate.dims)
+        ):
             coords[name] = coordinate
     return xr.Dataset(variables, coords | labels, attrs)

@@ -41,6 +41,13 @@ class EqualMembers(WeightedMembers):
         return Deferred(itemgetter(slice(-1)), self._shares)
 
     @cached_property
+    def counted_size(self) -> Field | None:
+        size, edges = self.fair_size, self._edges
+        if size is None or not (edges.share.values < 1).any():
+            return size
+        return Deferred(_size_with_ties, self._sample, edges.values, edges.share)
+
+    @cached_property
     def cdf_span(self) -> Field:
         return Deferred(_over_last, self._ranks)
 
@@ -86,6 +93,15 @@ def _category_shares(members: Array, limits: Array, share: Array) -> Array:
         np.subtract(out[row + 1], out[row], out=out[row])
     out[:-1] /= out[-1]
     return out
+
+
+def _size_with_ties(members: Array, limits: Array, share: Array) -> Array:
+    """Dry members that are shared between categories add less noise than whole ones would."""
+    counts = _counts(members, limits, share)
+    size, below = counts[-1], counts[:-1] / counts[-1]
+    noise = (_counts(members, limits, share * share)[:-1] / size - below * below).sum(axis=0)
+    whole = (below * (1 - below)).sum(axis=0)
+    return np.where(whole > 1e-6, 1 + (size - 1) * whole / np.maximum(noise, 1e-9), size)
 
 
 def _stretched_ranks(counts: Array) -> Array:

@@ -79,14 +79,18 @@ def _skewness_by_chance(tile: Tile, first: Array, second: Array) -> Array:
     return np.nan_to_num(shapes.prod(axis=0)[:, None] * n * np.sqrt(n - 1) / (n - 2), posinf=0)
 
 
-@statistic("steady_mean", "observed", "amplitude", serial=True, strided=True)
+@statistic("steady_mean", "steady_observed", "amplitude", serial=True, strided=True)
 def pearson(tile: Tile, mean: Array, observed: Array, amplitude: Array | None) -> Array:
     return tile.average(_discounted(_correlation(tile, mean, observed), amplitude, 0))
 
 
-@statistic("mean", "reference.mean", "observed", serial=True)
-def murphy(tile: Tile, mean: Array, reference: Array, observed: Array) -> Array:
+@statistic("mean", "reference.mean", "observed", "cycle", serial=True)
+def murphy(
+    tile: Tile, mean: Array, reference: Array, observed: Array, cycle: Array | None
+) -> Array:
     """The four terms of the MSSS, and the observed variance that divides them."""
+    if cycle is not None:
+        mean, reference, observed = mean - cycle, reference - cycle, observed - cycle
     observed = observed + 0 * (mean + reference)
     total, bias, xx, yy, xy = _moments(tile, mean, observed)
     _, offset, rr, _, ry = _moments(tile, reference, observed)
@@ -94,7 +98,7 @@ def murphy(tile: Tile, mean: Array, reference: Array, observed: Array) -> Array:
     return tile.average(total * np.array([2 * xy, xx, bias * bias, sampling, yy]))
 
 
-@statistic("steady_mean", "observed", "amplitude", serial=True)
+@statistic("steady_mean", "steady_observed", "amplitude", serial=True)
 def spearman(tile: Tile, mean: Array, observed: Array, amplitude: Array | None) -> Array:
     return tile.average(_discounted(_rank_correlation(tile, mean, observed), amplitude, 0))
 

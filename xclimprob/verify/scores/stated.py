@@ -46,6 +46,14 @@ class Outlook:
     def category(self) -> xr.DataArray:
         return self.truth.category
 
+    @property
+    def cycle(self) -> xr.DataArray | None:
+        return self.truth.cycle
+
+    @cached_property
+    def steady_observed(self) -> xr.DataArray:
+        return self.observed if self.cycle is None else self.observed - self.cycle
+
     @cached_property
     def distribution(self) -> Distribution:
         return distribution_of(self.data)
@@ -95,6 +103,8 @@ class Outlook:
 
         Without a high year the climate is lower, so no skill would correlate at −1.
         """
+        if self.truth.in_days:
+            return self.ranking_mean
         if self._climate is None:
             return self.mean
         return Deferred(np.subtract, self.mean, self._fold_shift)
@@ -102,7 +112,10 @@ class Outlook:
     @cached_property
     def ranking_mean(self) -> Field:
         """That without its seasonal cycle, which the observed categories lack too."""
-        if np.unique(self.truth.months).size == 1 or "time" not in self.distribution.dims:
+        if self.truth.in_days and "time" not in self.distribution.dims:
+            return self.mean
+        one_season = np.unique(self.truth.months).size == 1 and not self.truth.in_days
+        if one_season or "time" not in self.distribution.dims:
             return self.steady_mean
         whole = self.whole if self._climate is None else self.whole - self._fold_shift
         return whole - self.truth.usual(whole)
@@ -141,6 +154,11 @@ class Outlook:
     def fair_size(self) -> Field | None:
         """An ensemble's effective number of members, where scores allow for it."""
         return None
+
+    @property
+    def counted_size(self) -> Field | None:
+        """That for the squared errors of category probabilities."""
+        return self.fair_size
 
     @cached_property
     def quantiles(self) -> Field:

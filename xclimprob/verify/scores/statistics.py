@@ -60,8 +60,8 @@ def crps_pair(tile: Tile, score: Array, reference: Array) -> Array:
     return tile.sum([score, reference])
 
 
-_PROBS = ("category", "probs", "fair_size")
-_BOTH_PROBS = (*_PROBS, "reference.probs", "reference.fair_size")
+_PROBS = ("category", "probs", "counted_size")
+_BOTH_PROBS = (*_PROBS, "reference.probs", "reference.counted_size")
 
 
 @statistic(*_PROBS)
@@ -84,7 +84,7 @@ def brier_pair(tile: Tile, *fields: Array) -> Array:
     return tile.sum(_squared_errors(*fields))
 
 
-@statistic("probs", "fair_size", "category")
+@statistic("probs", "counted_size", "category")
 def brier_table(tile: Tile, probs: Array, size: Array | None, category: Array) -> Array:
     """The binned table, and in an extra bin the sums of the plain and the fair score."""
     table = tile.probability_table(probs, category, tile.request.bins, offset=0.5, sums=4)[:3]
@@ -99,7 +99,7 @@ def ignorance(tile: Tile, probs: Array, size: Array | None, category: Array) -> 
     return tile.sum(_ignorance(probs, size, category))
 
 
-@statistic(*_BOTH_PROBS)
+@statistic("category", "probs", "fair_size", "reference.probs", "reference.fair_size")
 def ignorance_pair(tile: Tile, category: Array, *both: Array) -> Array:
     return tile.sum(
         [_ignorance(both[0], both[1], category), _ignorance(both[2], both[3], category)]

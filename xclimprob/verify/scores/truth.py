@@ -7,9 +7,12 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.time.folds import folds_of
-from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.periods import in_days, periods_of
+from xclimprob.cube.time.time_of_year import cycle_terms
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.forecast import categories, edges
+from xclimprob.forecast.dataset import observed_record
+from xclimprob.forecast.day_climate import DayClimate
 from xclimprob.forecast.edges import Edges
 from xclimprob.forecast.kinds import distribution_of
 from xclimprob.kernels.compiler.jit import Array
@@ -21,13 +24,14 @@ from xclimprob.verify.request import Request
 class Truth:
     """The observations, their categories, and each fold's climatology as a reference forecast."""
 
-    fair_size = None
+    fair_size = counted_size = None
 
     def __init__(self, data: xr.Dataset, request: Request) -> None:
         data = _censored(data)
         self.data, self.request = data, request
         self.observed = finite_only(data["observed"])
         self._dtype = working_dtype(self.observed)
+        self.in_days = in_days(data)
 
     def restrict(self, common: xr.DataArray) -> None:
         """Forget the other cases. The climatology still knows every year."""
@@ -57,7 +61,7 @@ class Truth:
         """
         request, stored = self.request, "climatology_mu" in self.data
         as_stored = stored and request.climatology == "fitted" and not request.baseline
-        if as_stored or "edges" in self.data:
+        if as_stored or "edges" in self.data or self.in_days:
             return self.edges
         values, share = self.usual(self.edges.values), self.usual(self.edges.share)
         if stored:
@@ -66,7 +70,11 @@ class Truth:
         return Edges(values, share)
 
     def usual(self, field: xr.DataArray) -> xr.DataArray:
-        """At each time, the mean over all times in its calendar month."""
+        """At each time, the mean over all times in its calendar month; for days, a smooth cycle."""
+        if self.in_days:
+            out = Out(working_dtype(field), {"time": field.sizes["time"]})
+            terms = cycle_terms(periods_of(self.data))
+            return apply_kernel(fit_cycle, [In(field, ["time"])], [out], terms)[0]
         values = field.transpose("time", ...).values
         finite, means = np.isfinite(values), np.empty_like(values)
         for month in np.unique(self.months):
@@ -74,6 +82,11 @@ class Truth:
             total = np.sum(values[times], axis=0, where=finite[times], dtype=float)
             means[times] = total / finite[times].sum(axis=0)
         return field.transpose("time", ...).copy(data=means)
+
+    @cached_property
+    def cycle(self) -> xr.DataArray | None:
+        """The observed seasonal cycle of days and weeks, for which correlations give no credit."""
+        return self.usual(self.observed) if self.in_days else None
 
     @cached_property
     def months(self) -> Array:
@@ -97,6 +110,8 @@ class Truth:
             return xr.DataArray(np.diff([0, *self.request.levels, 1]), dims="category")
         if self.request.climatology == "fitted":
             return categories.category_probs(self._fitted, self.edges)
+        if self.in_days:
+            return self._day_climate.probs(self.edges.values)
         usable = xr.DataArray(self._usable.astype(float), dims=("time", "member"))
         members = self._record.drop_vars("training_time").rename(training_time="member")
         return categories.category_probs(
@@ -107,14 +122,21 @@ class Truth:
     def crps(self) -> xr.DataArray:
         if self.request.climatology == "fitted":
             return distribution_of(self._fitted).crps(self.observed)
-        return self._per_fold(record_crps)
+        return (
+            self._day_climate.crps(self.observed) if self.in_days else self._per_fold(record_crps)
+        )
 
     @cached_property
     def mean(self) -> xr.DataArray:
         """The plain mean of the training years, whose squared error the MSSS is defined by."""
-        if "training_observed" not in self.data:
+        smooth = self.in_days and self.request.climatology == "fitted"
+        if smooth or "training_observed" not in self.data:
             return distribution_of(self._fitted).mean()
-        return self._per_fold(fold_means)
+        return self._day_climate.mean() if self.in_days else self._per_fold(fold_means)
+
+    @cached_property
+    def _day_climate(self) -> DayClimate:
+        return DayClimate(observed_record(self.data), self.data, self.request.baseline)
 
     @cached_property
     def _fitted(self) -> xr.Dataset:
@@ -158,6 +180,16 @@ def fold_means(record: Array, observed: Array, out: Array, usable: Array) -> Non
         out[...] = origin + mask @ np.where(finite, record - origin, 0) / (
             mask @ finite.astype(float)
         )
+
+
+def fit_cycle(values: Array, out: Array, terms: Array) -> None:
+    """Least squares, about each cell's mean so that a constant comes back as it is."""
+    finite, count = np.isfinite(values), terms.shape[1]
+    mean = np.sum(values, axis=0, where=finite, dtype=float) / finite.sum(axis=0).clip(1)
+    products = (terms[:, :, None] * terms[:, None]).reshape(len(terms), -1)
+    normal = (finite.T @ products).reshape(-1, count, count) + 1e-6 * np.eye(count)
+    sums = np.where(finite, values - mean, 0).T @ terms
+    out[...] = mean + terms @ np.linalg.solve(normal, sums[..., None])[..., 0].T
 
 
 def finite_only(array: xr.DataArray) -> xr.DataArray:
