@@ -44,6 +44,7 @@ nav:
   - Methods:
       - methods/seasonal.md
       - methods/borrowing.md
+      - methods/subseasonal.md
       - methods/products.md
       - methods/verification.md
       - methods/cubes.md

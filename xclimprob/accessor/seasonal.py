@@ -37,6 +37,10 @@ class SeasonalMethods(AccessorBase):
         from a fit that leaves it out, and any other year from the full fit. A place or model
         with fewer than six training years is NaN there.
 
+        Days and weeks have one fit at each lead for all seasons, which also uses the spread,
+        earlier starts and the latest observations. Two years of starts can be verified, and a
+        month can be fitted. They take ``"shrinkage"``, ``"ols"``, ``"emos"`` and ``"logistic"``.
+
         Parameters
         ----------
         obs

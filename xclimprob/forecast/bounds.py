@@ -107,7 +107,8 @@ def _step(quantity: Quantity, periods: Periods | None, rainfall: str) -> float:
     if quantity.kind in ("share", "probability"):
         return 1.0 if "%" in canonical(quantity.units) else 0.01
     rate = quantity.rate
-    days = rate.length() if rate else 30.4 * ((periods and periods.months) or 3)
+    days = (periods and periods.longest_days) or 30.4 * ((periods and periods.months) or 3)
+    days = rate.length() if rate else days
     depth = millimetres_in(rate.amount if rate else quantity.units) or float(rainfall != "no")
     return DRY_MM_A_DAY * days / depth if depth else 0.0
 

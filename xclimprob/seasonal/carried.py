@@ -31,15 +31,17 @@ SHARED = (
 _PREFIX, _TIME, _RECORD_TIME = "fit_", "hindcast_time", "record_time"
 # Each of a fit's arrays that belongs to one model, and then each that all models share.
 _OF_MODEL = (
-    r"hindcast(\d*|_variance|_noise|_checksum|_held_out)|field_(modes|regional)|neighbour_hindcast|"
-    r"(predictor|observed)_scores|season_prior"
+    r"hindcast(\d*|_variance|_members|_older|_noise|_checksum|_held_out)|field_(modes|regional)|"
+    r"neighbour_hindcast|(predictor|observed)_scores|season_prior"
 )
 _OF_ALL = (
     r"hindcast_(time|year|observed)|record_time|neighbour_(observed|north|east|area)|observed_distance|"
     r"predictor\d*_(?!members$).+"
 )
 # Those that are given place by place. The rest describe the whole domain.
-_LOCAL = ("hindcast_variance", "hindcast_noise", "hindcast_checksum", "hindcast_observed")
+_LOCAL = [
+    f"hindcast_{name}" for name in ("variance", "members", "older", "noise", "checksum", "observed")
+]
 _AT_TARGETS = {
     "predictor_mean": "hindcast",
     "predictor_variance": "hindcast_variance",

@@ -15,7 +15,7 @@ from xclimprob.io.save.atomic import atomic_output
 from xclimprob.seasonal.combinations.combine import Weights, mme_combine
 from xclimprob.seasonal.fit import Cube, Fit, as_cubes
 from xclimprob.seasonal.methods.regressor import described, unfitted
-from xclimprob.seasonal.real_time import Source, with_real_time
+from xclimprob.seasonal.real_time import Source, with_observations, with_real_time
 from xclimprob.seasonal.settings import Regressor, Settings
 
 FORMAT = 1
@@ -83,13 +83,15 @@ class Downscaler:
         *,
         weights: Weights | None = None,
         predictors: Sequence[Cube] = (),
+        obs: Cube | None = None,
         **options: Any,
     ) -> xr.Dataset:
         """Forecast from real-time runs alone, as ``regress_downscale`` would beside the hindcasts.
 
         Runs in other units or on another grid are converted. They are refused if they are of
         another quantity, level, season, start month or lead than the hindcasts, or if only one
-        of the two are anomalies. Leads that were not fitted are left out.
+        of the two are anomalies. Leads that were not fitted are left out. Daily steps are summed
+        to the fit's windows of days.
 
         Parameters
         ----------
@@ -101,6 +103,9 @@ class Downscaler:
             own forecast.
         predictors
             The new values of any further predictors: under the fit's names, or else in its order.
+        obs
+            For days and weeks, the observations since the fit, or only the last few weeks of
+            them. They train too, and the latest sharpen the forecast.
         **options
             As in `open_models`.
 
@@ -111,7 +116,8 @@ class Downscaler:
         """
         if combine is None and weights is not None:
             raise InputError("Weights belong to a combination; leave them out with combine=None.")
-        fit, times = with_real_time(self._fit, self._source, models, predictors, options)
+        fit = self._fit if obs is None else with_observations(self._fit, obs)
+        fit, times = with_real_time(fit, self._source, models, predictors, options)
         each = fit.forecasts(times)
         if (single := self._source.single) is not None:
             each = each.isel(model=0).assign_coords({"model": single} if single else {})
@@ -181,10 +187,17 @@ def _from_tree(tree: xr.DataTree, settings: Settings) -> tuple[Fit, Source]:
         array = group["values"]
         return array.rename(array.attrs.pop("original_name", None))
 
-    groups = [tree[f"predictor_{n}"].to_dataset() for n in range(1, len(tree.children))]
+    def read(name: str) -> xr.Dataset:
+        group = tree[name].to_dataset()
+        if settings.blocks and "lead" in group.coords:  # Leads in months must not be decoded.
+            lead = xr.decode_cf(group[["lead"]], decode_timedelta=True)["lead"]
+            group = group.assign_coords(lead=lead.variable)
+        return group
+
+    groups = [read(f"predictor_{n}") for n in range(1, len(tree.children))]
     fit = Fit(
         settings,
-        named(tree["observed"].to_dataset()),
+        named(read("observed")),
         tuple(map(named, groups)),
         {name: groups[0][name] for name in ("variance", "members") if name in groups[0]},
         tuple(bool(group.attrs["rain"]) for group in groups),

@@ -22,7 +22,7 @@ from xclimprob.forecast.bounds import Choice, spelled
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.seasonal.carried import per_model_forecast
 from xclimprob.seasonal.flags import checked_flags
-from xclimprob.seasonal.methods import linear
+from xclimprob.seasonal.methods import days, linear
 from xclimprob.seasonal.methods.borrowing import checked_neighbourhood
 from xclimprob.seasonal.methods.borrowing_summary import summarise
 from xclimprob.seasonal.methods.patterns import as_field, spelled_modes
@@ -86,8 +86,10 @@ class Fit:
         own = _regressor_settings(method, each_place)
         method = method if isinstance(method, str) else "regressor"
         _check_spread(spread, method, bool(predictors))
-        neighbourhood = checked_neighbourhood(neighbourhood, method)
         cube = as_index(in_observed_season(cube, obs), obs)
+        if in_days := "time" in cube.coords and periods_of(cube).in_days:
+            days.require_supported(method, bool(predictors), spread, neighbourhood)
+        neighbourhood = checked_neighbourhood(0 if in_days else neighbourhood, method)
         detected = rainfall is None and bounds is not None and is_rainfall(obs)
         detected &= quantity_of(obs).kind != "count"  # Wet days are far less skewed than rain.
         positive = same_quantity(cube, obs) if same_variable is None else same_variable
@@ -103,10 +105,13 @@ class Fit:
             **own,
         )
         method_of(settings, bool(predictors))
-        if "time" in cube.coords:
-            periods_of(cube).require_seasons("a fit")
-        record = match_observations(obs, cube)
-        record = record.isel(time=_in_season(record, cube)).rename(obs.name)
+        if in_days:
+            cube, record, settings = days.paired(cube, obs, settings)
+        else:
+            if "time" in cube.coords:
+                periods_of(cube).require_seasons("a fit")
+            record = match_observations(obs, cube)
+            record = record.isel(time=_in_season(record, cube)).rename(obs.name)
         cube = along_model(cube)
         further = [matched_predictor(as_index(as_cube(more), obs), cube) for more in predictors]
         mean, of_members = ensemble_statistics(cube)
@@ -118,6 +123,8 @@ class Fit:
 
     def training(self) -> xr.Dataset:
         """What the methods take: the observations, each fold's climatology and the predictors."""
+        if self.settings.blocks:
+            return days.training_data(self.record, self.means[0], self.spread, self.settings)
         training = observed_part(self.record, self.means[0], self.settings)
         return self._with_local(training) if self._method.local else self._with_fields(training)
 

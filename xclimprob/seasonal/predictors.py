@@ -40,7 +40,7 @@ def as_index(predictor: xr.DataArray, obs: xr.DataArray) -> xr.DataArray:
     if place.dims and wanted.dims and all(obs.sizes[dim] == 1 for dim in wanted.dims):
         return predictor
     index = predictor.squeeze(place.dims) if place.dims else predictor
-    kept = ("model", "lead", "months", "time")
+    kept = ("model", "lead", "months", "days", "time")
     return index.drop_vars([n for n, c in index.coords.items() if c.ndim == 0 and n not in kept])
 
 

@@ -15,6 +15,7 @@ from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import in_observed_season
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.runs import has_day_leads
 from xclimprob.cube.vocabulary import VARIANTS, first
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.cube import expand
@@ -23,6 +24,7 @@ from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.seasonal.fit import Cube, Fit, require_values
 from xclimprob.seasonal.methods.table import method_of
 from xclimprob.seasonal.predictors import OWN_SEASON, as_index, matched_predictor
+from xclimprob.seasonal.real_time_days import at_fitted_time_of_year, in_fitted_windows, new_windows
 from xclimprob.seasonal.training import ensemble_statistics
 
 # Another grid may have another coast, or lose the outer cells.
@@ -61,6 +63,22 @@ def with_real_time(
     mean = first.pop("mean")
     further = _further(fit, predictors, mean.sel(time=times))
     return replace(fit, means=(mean, *further), spread=first), times
+
+
+def with_observations(fit: Fit, obs: Cube) -> Fit:
+    """The fit of days or weeks, with these observations added to its record."""
+    if not fit.settings.blocks:
+        raise InputError("obs= is for days and weeks. For months and seasons, fit again.")
+    cube = as_cube(obs)
+    require_values(cube, "The new observations")
+    new = new_windows(cube, fit.means[0]).compute()
+    new = _alike(new, fit.record, fit.record, "The new record")
+    record = fit.record.reindex(
+        time=np.union1d(fit.record["time"].values, new["time"].values), copy=True
+    )
+    at = {"time": record.indexes["time"].get_indexer(new["time"].values)}
+    record.variable[at] = new.variable.fillna(record.variable[at])
+    return replace(fit, record=record)
 
 
 def _opened(
@@ -113,9 +131,12 @@ def _reduced(
     cube: xr.DataArray, past: xr.DataArray, fit: Fit, source: Source, what: str
 ) -> xr.Dataset | None:
     """A run's statistics as the hindcasts hold them; None if it has no values at all."""
-    cube = _timed(cube)
-    require_role(cube, "time", "The real-time runs")
-    cube = _at_fitted_leads(_in_fitted_season(cube.compute(), past, source, what), past, what)
+    if in_days := bool(fit.settings.blocks):
+        cube = in_fitted_windows(cube, past, what).compute()
+    else:
+        cube = _timed(cube)
+        require_role(cube, "time", "The real-time runs")
+        cube = _at_fitted_leads(_in_fitted_season(cube.compute(), past, source, what), past, what)
     if not np.isfinite(cube.values).any():
         return None
     cube = _alike(cube, past, fit.record, what)
@@ -136,12 +157,15 @@ def _reduced(
     )
     if not held.any():
         raise InputError(f"{what} has no values at the hindcasts' places; use the same domain.")
-    same_season = xr.DataArray(
-        periods_of(mean).time_of_year[:, None] == periods_of(past).time_of_year,
-        dims=("new", "time"),
-    )
-    years = (same_season * trained.reset_coords(drop=True)).sum("time").rename(new="time")
-    usable = held & (years >= FEWEST_YEARS)
+    if in_days:
+        usable = at_fitted_time_of_year(mean, held, trained, what)
+    else:
+        same_season = xr.DataArray(
+            periods_of(mean).time_of_year[:, None] == periods_of(past).time_of_year,
+            dims=("new", "time"),
+        )
+        years = (same_season * trained.reset_coords(drop=True)).sum("time").rename(new="time")
+        usable = held & (years >= FEWEST_YEARS)
     if not usable.any():
         _refuse_target(mean.where(held, drop=True), past.where(trained, drop=True), what)
     run = xr.Dataset({"mean": mean, **spread}).where(usable)
@@ -309,8 +333,10 @@ def _spliced(
     """The hindcasts with, at these times, only the runs, each under its position in ``model``."""
     missing = 0 if past.dtype.kind == "i" else np.nan
     whole = past.reindex(time=np.union1d(past["time"].values, times), fill_value=missing, copy=True)
-    whole.loc[{"time": times}] = missing
+    if not (by_lead := has_day_leads(past)):
+        whole.loc[{"time": times}] = missing
     for model, run in runs.items():
-        rows = whole.indexes["time"].get_indexer(run["time"].values)
-        whole.variable[{"model": model, "time": rows}] = run.variable.fillna(missing)
+        at = {"model": model, "time": whole.indexes["time"].get_indexer(run["time"].values)}
+        # Earlier starts reach the same days at other leads, and stay.
+        whole.variable[at] = run.variable.fillna(whole.variable[at] if by_lead else missing)
     return whole

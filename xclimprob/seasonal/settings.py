@@ -29,6 +29,8 @@ class Settings:
     spread: str
     limits: str = ""
     """The quantity's own bounds ("auto"), or the two that the user gave."""
+    blocks: str = ""
+    """For days and weeks, the starts that a fold leaves out: "years from Jan", or "7 days"."""
     regressor: str = ""
     """A user's regressor in words."""
     places: Literal["", "together", "each"] = ""

@@ -34,8 +34,8 @@ _SOURCE = "time_taken_from"
 _ARRAYS_IN_A_FIT = 6.5
 
 
-def observed_part(record: xr.DataArray, cube: xr.DataArray, settings: Settings) -> xr.Dataset:
-    """All that a forecast holds of the observations: the record and each fold's climatology."""
+def record_beside(record: xr.DataArray, cube: xr.DataArray, settings: Settings) -> xr.Dataset:
+    """The observed record, and its values at the cube's times."""
     if record.chunks is None:
         record = record.copy()  # so that editing the observations later cannot change the forecast
     elif cube.chunks:
@@ -45,10 +45,10 @@ def observed_part(record: xr.DataArray, cube: xr.DataArray, settings: Settings) 
         if alike:
             wanted = {**record.variable.chunksizes, **alike, "time": -1}
             record = record.copy(deep=False, data=rechunked(record.data, tuple(wanted.values())))
-    shared = {name: cube[name].variable for name in ("lead", "months") if name in cube.coords}
+    shared = {n: cube[n].variable for n in ("lead", "months", "days") if n in cube.coords}
     record = record.drop_vars([name for name in shared if name not in record.dims], errors="ignore")
     observed = at_times(record, "time", cube["time"].values)
-    training = xr.Dataset(
+    return xr.Dataset(
         {
             "observed": observed.copy() if observed is record else observed,
             "training_observed": renamed_time(record, "training_time"),
@@ -56,6 +56,11 @@ def observed_part(record: xr.DataArray, cube: xr.DataArray, settings: Settings) 
         shared,
         settings.attrs,
     )
+
+
+def observed_part(record: xr.DataArray, cube: xr.DataArray, settings: Settings) -> xr.Dataset:
+    """All that a forecast holds of the observations: the record and each fold's climatology."""
+    training = record_beside(record, cube, settings)
     folds = folds_of(training)
     _require_enough_years(folds.paired_with(cube["time"]))
     limits = limits_of(

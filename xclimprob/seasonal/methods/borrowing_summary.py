@@ -53,7 +53,7 @@ def summarise(
     hindcast, observed = training["hindcast"], training["training_observed"]
     source, place = place_of(field), place_of(observed)
     if not (place.dims or source.dims):
-        x, y = (_sampled(array, observed) for array in (hindcast, observed))
+        x, y = (sampled(array, observed) for array in (hindcast, observed))
         return _season_prior(x, y, (np.zeros(1), np.zeros(1), np.ones(1)), training, settings)
     located = all(p.lat is not None and p.lon is not None for p in (place, source) if p.dims)
     points, field_points = _points(observed, place, located), _points(field, source, located)
@@ -152,21 +152,21 @@ def strides_of(array: xr.DataArray, place: Place, most: int | None = None) -> di
 def _samples(
     field: xr.DataArray, hindcast: xr.DataArray, observed: xr.DataArray, mean_at: MeanAt | None
 ) -> list[xr.DataArray]:
-    samples = [_sampled(field, field), _sampled(hindcast, observed), _sampled(observed, observed)]
+    samples = [sampled(field, field), sampled(hindcast, observed), sampled(observed, observed)]
     if hindcast.chunks is None or max(field.nbytes, hindcast.nbytes) <= limits.HELD:
         return samples
     if mean_at is not None and (sparse := mean_at(strides_of(field, place_of(field)))) is not None:
-        samples[0] = _sampled(sparse, sparse)
+        samples[0] = sampled(sparse, sparse)
         if place_of(field).dims and hindcast.data.name == field.data.name:
             samples[1] = samples[0]
     return [staged(sample) for sample in samples]
 
 
-def _sampled(array: xr.DataArray, like: xr.DataArray) -> xr.DataArray:
+def sampled(array: xr.DataArray, like: xr.DataArray, most: int | None = None) -> xr.DataArray:
     """An unlabelled copy at the sampled places of ``like``, along ``neighbour``."""
     place = place_of(like)
     sizes = {**array.sizes, **{dim: like.sizes[dim] for dim in place.dims}}
-    sample = array.variable.set_dims(sizes).isel(strides_of(like, place))
+    sample = array.variable.set_dims(sizes).isel(strides_of(like, place, most))
     sample = sample.transpose(..., *place.dims)
     data = sample.data if sample.chunks is None else sample.data.rechunk(-1)
     kept = sample.ndim - len(place.dims)

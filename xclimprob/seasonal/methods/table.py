@@ -7,7 +7,7 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import tempered
-from xclimprob.seasonal.methods import cellwise, linear, patterns, regressor
+from xclimprob.seasonal.methods import cellwise, days, linear, patterns, regressor
 from xclimprob.seasonal.settings import Settings
 from xclimprob.seasonal.training import Variables
 
@@ -44,6 +44,8 @@ METHODS = {
 
 
 def method_of(settings: Settings, several_predictors: bool) -> Method:
+    if settings.blocks:
+        return Method(days.fit, days.combine)
     if settings.regressor:
         return Method(regressor.fit, regressor.combine)
     name = settings.method

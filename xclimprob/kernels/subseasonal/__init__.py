@@ -1,0 +1,1 @@
+"""Forecasts of days and weeks: one regression for all seasons, on plain arrays."""

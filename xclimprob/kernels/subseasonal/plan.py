@@ -1,0 +1,59 @@
+"""What a fit of days or weeks knows from dates and settings alone."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from xclimprob.kernels.compiler.jit import Array
+
+HARMONICS = 2
+# Runs and observations of up to this many days before a start still say something new.
+EARLIER_DAYS = 8
+
+
+class Rows(NamedTuple):
+    """Periods in order of time, and the folds that may train on each."""
+
+    basis: Array  # (rows, terms): 1 and the harmonics of the time of year
+    month: Array  # 0 to 11
+    day: Array
+    uses: Array  # (folds, rows)
+
+    @classmethod
+    def of(cls, fraction: Array, month: Array, day: Array, uses: Array, cycle: bool) -> "Rows":
+        angles = 2 * np.pi * np.outer(fraction, np.arange(1, HARMONICS * cycle + 1))
+        waves = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(len(day), -1)
+        return cls(np.c_[np.ones(len(day)), waves], month, day, uses)
+
+    def at(self, rows: Array) -> "Rows":
+        return Rows(self.basis[rows], self.month[rows], self.day[rows], self.uses[:, rows])
+
+    def of_folds(self, folds: Array) -> "Rows":
+        """These folds, after their pilot: the rows that all of them may use."""
+        uses = self.uses[folds]
+        return self._replace(uses=np.vstack([uses.all(axis=0), uses]))
+
+
+class Plan(NamedTuple):
+    """One lead's cases, which are all the times that the runs have, and the observed record."""
+
+    cases: Rows
+    record: Rows
+    recorded: Array  # the record's rows among the observations
+    observed: Array  # each case's target among the observations, or -1
+    latest: Array  # the same for the last period that had ended by its start
+    fold: Array  # the fold that forecasts each case, or -1 if it is not wanted
+    groups: tuple[Array, ...]  # folds that share a pilot
+    seasonal_runs: bool  # whether the cases last long enough to show a seasonal cycle
+
+
+class Options(NamedTuple):
+    method: str
+    together: bool  # one forecast from all the models
+    positive: bool  # the models give the observed variable, so a negative slope is noise
+    lower: float
+    upper: float
+    rain: str  # "no", "declared" or "detected"
+    stated: bool  # the user gave the bounds
+    step: float  # a small departure from a bound
+    bend: bool  # many targets are dry, as single days are
