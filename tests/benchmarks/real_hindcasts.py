@@ -160,8 +160,30 @@ class Case:
         """A forecast's probabilities below each edge, shaped (edge, time, cell)."""
         return self.cells(forecast.prob.cdf(self.edges(cv)))
 
-    def coverage(self, forecast):
-        bounds = self.cells(forecast.prob.interval(0.9))
+    def cut(self, years, *, whole_record=False):
+        """With only a slice of the years, or only the hindcasts cut to it."""
+        kept = np.unique(periods_of(self.y).years)[years]
+        models, y = (a.isel(time=np.isin(periods_of(a).years, kept)) for a in (self.models, self.y))
+        obs = (
+            self.obs
+            if whole_record
+            else y.drop_vars("lead", errors="ignore")
+            .rename(self.obs.name)
+            .assign_attrs(self.obs.attrs)
+        )
+        return Case(models, obs, self.rain, self.x.sel(time=y["time"]), y, self.scored)
+
+    def high_chances(self, forecast, least):
+        """For each time: outer terciles given ``least`` or more, their chances, hits, and all."""
+        probs = forecast.prob.tercile_probs()
+        events = self.y <= probs["lower_edge"], self.y > probs["upper_edge"]
+        chances, happened = self.cells(probs)[[0, 2]], np.stack([self.cells(e) for e in events])
+        high = chances >= least
+        terms = high, np.where(high, chances, 0), high & happened, np.isfinite(chances)
+        return np.sum(terms, axis=(1, 3))
+
+    def coverage(self, forecast, level=0.9):
+        bounds = self.cells(forecast.prob.interval(level))
         return np.mean((bounds[0] <= self.cells(self.y)) & (self.cells(self.y) <= bounds[1]))
 
     def shuffled_skill(self, seed):

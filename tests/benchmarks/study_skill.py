@@ -10,7 +10,13 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 
 from tests.benchmarks import peer_africas2s as peer
-from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, open_others
+from tests.benchmarks.real_hindcasts import (
+    GRIDDED,
+    SET_ASIDE,
+    open_gridded,
+    open_others,
+    open_varied,
+)
 from tests.support import DATA
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.errors import InputError
@@ -18,7 +24,7 @@ from xclimprob.seasonal.combinations.combine import COMBINATIONS
 from xclimprob.seasonal.methods.table import METHODS
 from xclimprob.verify.resampling import resample_years
 
-SHUFFLES = 50
+SHUFFLES = 20
 BASELINE, DEFAULT = "Baseline", "**`shrinkage` + `skill` (default)**"
 
 
@@ -82,16 +88,20 @@ def print_head(title, *columns):
     print("|---" * len(columns) + "|")
 
 
-def skill_table(title, cases, rows, *, cv=1, mean=False):
-    # One draw of calendar years serves all sets and methods, so that differences are paired.
+def year_counts(cases):
+    """One draw of calendar years serves all sets and methods, so that differences are paired."""
     years = np.unique(np.concatenate([periods_of(case.y).years for case in cases.values()]))
     resampling = resample_years(years, draws=2000)
     draws = resampling.counts[np.r_[0, resampling.first_draw : len(resampling.counts)]]
-    counts = dict(zip(years, draws.T, strict=True))
-    print_head(title, "Method", *cases, *(["Mean", "Mean less the baseline's"] if mean else []))
+    return dict(zip(years, draws.T, strict=True))
+
+
+def skill_table(title, cases, rows, *, cv=1):
+    counts = year_counts(cases)
+    print_head(title, "Method", *cases, "Mean", "Mean less the baseline's")
     for name, method in rows.items():
         draws = [resampled_rpss(method, case, counts, cv) for case in cases.values()]
-        if mean and all(each is not None for each in draws):
+        if all(each is not None for each in draws):
             overall = np.mean(draws, axis=0)
             if name == BASELINE:
                 baseline = overall
@@ -99,31 +109,92 @@ def skill_table(title, cases, rows, *, cv=1, mean=False):
         print_row(name, *map(interval, draws))
 
 
+def number(value):
+    return f"{value:.3f}".replace("-", "−")
+
+
+def sets_table(cases, groups):
+    """The default on every set, and its mean over groups of them."""
+    counts, methods = year_counts(cases), list(ALSO_FORWARD.values())[:3]
+    scores = {n: [resampled_rpss(m, case, counts, 1) for m in methods] for n, case in cases.items()}
+    for name, members in groups.items():
+        scores[f"**{name}**"] = np.mean([scores[member] for member in members], axis=0)
+    print_head(
+        "Every set", "Set", "Baseline", "`neighbourhood=0`", "Default", "Default less the baseline"
+    )
+    for name, (baseline, default, alone) in scores.items():
+        figures = (number(draws[0]) for draws in (baseline, alone, default))
+        print_row(name + " †" * (name in SET_ASIDE), *figures, interval(default - baseline))
+    return {name: default[0] for name, (_, default, _) in scores.items()}
+
+
+def short_table(cases):
+    """Fifteen years of hindcasts, scored at those years' terciles."""
+    print_head(
+        "Short hindcasts",
+        "Years",
+        "Baseline",
+        "Default",
+        "with the whole record",
+        "Gain from the record",
+    )
+    for name, years in {"First 15": slice(15), "Last 15": slice(-15, None)}.items():
+        short, whole = (
+            {name: case.cut(years, whole_record=whole) for name, case in cases.items()}
+            for whole in (False, True)
+        )
+        counts = year_counts(short)
+        runs = (ALSO_FORWARD[BASELINE], short), (ours, short), (ours, whole)
+        means = [
+            np.mean([resampled_rpss(m, c, counts, 1) for c in sets.values()], 0) for m, sets in runs
+        ]
+        print_row(name, *(number(mean[0]) for mean in means), interval(means[2] - means[1]))
+
+
 def checks_table(cases):
-    print_head("Checks of the default", "Set", "Years", "Places", "90 % coverage", "Shuffled RPSS")
+    print_head("Checks", "Set", "Forecasts", "90 % coverage", "98 % coverage", "Shuffled RPSS")
     for name, case in cases.items():
+        forecast = case.forecast()
+        held = (f"{100 * case.coverage(forecast, level):.1f} %" for level in (0.9, 0.98))
         thinned = open_gridded(DATA, name, step=2) if name in GRIDDED else case
         null = [thinned.shuffled_skill(seed) for seed in range(SHUFFLES)]
-        error = np.std(null) / np.sqrt(SHUFFLES)
-        coverage = f"{100 * case.coverage(case.forecast()):.1f} %"
-        shuffled = f"{np.mean(null):.3f} ± {error:.3f}".replace("-", "−")
-        print_row(name, str(case.y.sizes["time"]), f"{case.scored.sum():,}", coverage, shuffled)
+        shuffled = f"{number(np.mean(null))} ± {np.std(null) / np.sqrt(SHUFFLES):.3f}"
+        print_row(name, f"{case.cells(case.y).size:,}", *held, shuffled)
 
 
-def confident_table(cases):
-    print_head("Outer terciles of 70 % or more", "Set", "Share of forecasts", "Stated", "Verified")
-    for name, case in cases.items():
-        probs = case.forecast().prob.tercile_probs()
-        events = (case.y < probs["lower_edge"], case.y > probs["upper_edge"])
-        chances, happened = case.cells(probs)[[0, 2]], np.stack([case.cells(e) for e in events])
-        high = chances >= 0.7
-        count, hits = high.sum(axis=(0, 2)), (high & happened).sum(axis=(0, 2))
-        draws = np.random.default_rng(0).integers(len(count), size=(2000, len(count)))
-        rates = hits[draws].sum(axis=1) / np.maximum(count[draws].sum(axis=1), 1)
-        lower, upper = 100 * np.quantile(rates[count[draws].any(axis=1)], [0.05, 0.95])
-        verified = f"{100 * hits.sum() / count.sum():.0f} % ({lower:.0f} to {upper:.0f})"
+def confident_table(modest):
+    """Outer terciles and intervals, pooled over all the forecasts of several sets."""
+    rain = [case for case in modest if case.rain and len(set(periods_of(case.y).years)) >= 20]
+    left_out = [(case, case.forecast()) for case in modest]
+    short = [case.cut(years) for case in rain for years in (slice(13), slice(-13, None))]
+    later = []
+    for case in rain:
+        rest = case.cut(slice(12, None))
+        rest.models, rest.obs = case.models, case.cut(slice(12)).obs
+        later.append((rest, rest.forecast()))
+    rows = {
+        "60 % or more": (left_out, 0.6),
+        "70 % or more": (left_out, 0.7),
+        "60 % or more; rain, 12 other years": ([(c, c.forecast()) for c in short], 0.6),
+        "60 % or more; rain, the first 12 years": (later, 0.6),
+    }
+    columns = "Share of all", "Stated", "Verified", "90 % coverage", "98 % coverage"
+    print_head("High chances", "Outer terciles given", *columns)
+    for name, (forecasts, least) in rows.items():
+        counts = year_counts(dict(enumerate(case for case, _ in forecasts)))
+        high, stated, hits, total = sum(
+            case.high_chances(f, least) @ np.array([counts[y] for y in periods_of(case.y).years])
+            for case, f in forecasts
+        )
+        lower, upper = 100 * np.quantile(hits[1:] / high[1:], [0.05, 0.95])
+        sizes = [case.cells(case.y).size for case, _ in forecasts]
+        held = ([case.coverage(f, level) for case, f in forecasts] for level in (0.9, 0.98))
         print_row(
-            name, f"{100 * high.mean():.1f} %", f"{100 * chances[high].mean():.0f} %", verified
+            name,
+            f"{100 * high[0] / total[0]:.1f} %",
+            f"{100 * stated[0] / high[0]:.0f} %",
+            f"{100 * hits[0] / high[0]:.0f} % ({lower:.0f} to {upper:.0f})",
+            *(f"{100 * np.average(shares, weights=sizes):.1f} %" for shares in held),
         )
 
 
@@ -136,12 +207,16 @@ def main(words):
         }
 
     grids, others = {name: open_gridded(DATA, name) for name in GRIDDED}, dict(open_others(DATA))
-    skill_table("Leave-one-out RPSS", grids, kept(ROWS), mean=True)
-    skill_table("Other sets", others, kept(ROWS))
+    skill_table("Leave-one-out RPSS", grids, kept(ROWS))
     if DEFAULT in kept(ROWS):
-        skill_table("Forward-only RPSS", grids, ALSO_FORWARD, cv="forward", mean=True)
+        varied = dict(open_varied(DATA))
+        cases = grids | others | varied
+        groups = {"The eight set aside": SET_ASIDE, "The last fifteen": varied, "All": cases}
+        skill = sets_table(cases, groups)
+        short_table(varied)
+        confident_table([case for name, case in cases.items() if skill[name] < 0.5])
+        skill_table("Forward-only RPSS", grids, ALSO_FORWARD, cv="forward")
         checks_table(grids | others)
-        confident_table(grids)
 
 
 if __name__ == "__main__":
