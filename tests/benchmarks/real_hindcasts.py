@@ -1,6 +1,6 @@
 """The real hindcasts, and one way to score any method on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -172,6 +172,12 @@ class Case:
             .assign_attrs(self.obs.attrs)
         )
         return Case(models, obs, self.rain, self.x.sel(time=y["time"]), y, self.scored)
+
+    def after(self, years):
+        """Observed in the first so many years, and scored on the rest."""
+        return replace(
+            self.cut(slice(years, None)), models=self.models, obs=self.cut(slice(years)).obs
+        )
 
     def high_chances(self, forecast, least):
         """For each time: outer terciles given ``least`` or more, their chances, hits, and all."""

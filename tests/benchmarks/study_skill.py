@@ -75,7 +75,9 @@ def interval(draws):
     if draws is None:
         return "–"
     lower, upper = np.nanquantile(draws[1:], [0.05, 0.95])
-    return f"{draws[0]:.3f} ({lower:.2f} to {upper:.2f})".replace("-", "−")
+    return f"{draws[0]:.3f} ({lower:.2f} to {upper:.2f})".replace("-0.00 ", "0.00 ").replace(
+        "-", "−"
+    )
 
 
 def print_row(*cells):
@@ -167,16 +169,12 @@ def confident_table(modest):
     rain = [case for case in modest if case.rain and len(set(periods_of(case.y).years)) >= 20]
     left_out = [(case, case.forecast()) for case in modest]
     short = [case.cut(years) for case in rain for years in (slice(13), slice(-13, None))]
-    later = []
-    for case in rain:
-        rest = case.cut(slice(12, None))
-        rest.models, rest.obs = case.models, case.cut(slice(12)).obs
-        later.append((rest, rest.forecast()))
+    later = [case.after(12) for case in rain]
     rows = {
         "60 % or more": (left_out, 0.6),
         "70 % or more": (left_out, 0.7),
         "60 % or more; rain, 12 other years": ([(c, c.forecast()) for c in short], 0.6),
-        "60 % or more; rain, the first 12 years": (later, 0.6),
+        "60 % or more; rain, the first 12 years": ([(c, c.forecast()) for c in later], 0.6),
     }
     columns = "Share of all", "Stated", "Verified", "90 % coverage", "98 % coverage"
     print_head("High chances", "Outer terciles given", *columns)

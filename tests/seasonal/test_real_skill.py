@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, rpss
+from tests.benchmarks.real_hindcasts import GRIDDED, open_gridded, open_varied, rpss
 from tests.seasonal.test_promises import LeastSquares
 
 
@@ -42,6 +42,22 @@ def test_a_linear_regressor_is_about_as_good_as_ols(cases):
 
 def test_intervals_hold(cases):
     assert all(0.88 <= case.coverage(case.forecast()) <= 0.92 for case in cases)
+
+
+def test_high_chances_come_true(cases):
+    high, stated, hits, _ = sum(c.high_chances(c.forecast(), 0.6).sum(axis=1) for c in cases)
+    assert abs(stated - hits) < 0.04 * high
+
+
+def test_twelve_years_of_rain_are_not_extrapolated(cases):
+    later = [case.after(12) for case in cases if case.rain]
+    high, stated, hits, _ = sum(c.high_chances(c.forecast(), 0.6).sum(axis=1) for c in later)
+    assert stated - hits < 0.12 * high
+
+
+def test_the_gain_holds_on_other_seasons_and_quantities(data_dir):
+    varied = [case for _, case in open_varied(data_dir)]
+    assert skill(varied).mean() >= baseline(varied).mean() + 0.02
 
 
 def test_shuffled_models_have_no_skill(cases):

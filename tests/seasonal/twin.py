@@ -83,14 +83,11 @@ def forecast(models, observed, target, trained, lat=None, lon=None, *, further=(
         q = np.where(np.isin(kinds, ["pattern", "local"]), q / (2 - q), q)
         pooled = np.tensordot(pools, moments, 1)
         domain, spent = first_move(pooled[-1], q[-1] * noise, np.where(kinds == "trend", 3, bar))
-        nodes = list(zip(pooled[:-1], q[:-1] * noise, strict=True))
-        typical = shares.mean(axis=1) @ [z_squared(m, domain, u) for m, u in nodes]
-        excess = (typical - np.sqrt(2 * q[-1]) - 1).clip(0)
-        moved = [move(m, domain, u, bar, excess * u, rules) for m, u in nodes]
+        moved = [move(pooled[i], domain, q[i] * noise, bar, 0, rules) for i in range(len(shares))]
         weights, more = (shares.T @ np.array(part) for part in zip(*moved, strict=True))
         fits = []
         for own, near, before in zip(moments, weights, spent + more, strict=True):
-            final, last = move(own, near, noise, bar, 0 * noise, rules, steps=1)
+            final, last = move(own, near, noise, bar, 0, rules, steps=1)
             fits.append((final, before + last))
     return np.transpose([predict(place, *fit, n) for place, fit in zip(places, fits, strict=True)])
 
@@ -166,24 +163,16 @@ def unexplained(moments, weights):
     return 1 - 2 * weights @ moments[0, 1:] + weights @ moments[1:, 1:] @ weights
 
 
-@np.errstate(invalid="ignore")
-def z_squared(moments, weights, noise):
-    """The evidence that each weight should move."""
-    gradient = moments[0, 1:] - moments[1:, 1:] @ weights
-    variance = np.diag(moments)[1:] * min(unexplained(moments, weights), 1) * noise
-    return np.nan_to_num(gradient**2 / variance)
-
-
 @np.errstate(divide="ignore", invalid="ignore")
 def move(moments, weights, noise, bar, usual, rules, steps=8):
     """The weights after one level's move, and the parameters that it spends over n - 1."""
     b, c = moments[0, 1:], moments[1:, 1:]
     variance, gradient = np.diag(c), b - c @ weights
-    error = noise * (unexplained(moments, weights) - gradient**2 / variance).clip(0, 1)
-    chance = (bar - (gradient * weights < 0)) / z_squared(moments, weights, noise)
+    left, gain = unexplained(moments, weights), gradient**2 / variance
+    error, z_squared = noise * (left - gain).clip(0, 1), gain / (noise * min(left, 1))
+    chance = (bar - (gradient * weights < 0)) / z_squared
     large = 1 - chance * np.minimum(3 * chance, 1)
-    trend = rules.trend_variance + gradient[TREND] ** 2
-    large[TREND] *= trend / (trend + error[TREND])
+    large[TREND] *= rules.trend_variance / (rules.trend_variance + error[TREND])
     kept = np.maximum(usual / (usual + error), large)
     # Many models have no more freedom than one.
     kept[2:] /= kept[2:] + rules.models * (1 - kept[2:])

@@ -119,7 +119,8 @@ def _run(
                 if longer:
                     extend(extra.sums, fold, n, x.scaling, space)
                 if len(outputs.moments):
-                    _pack(x, space, n, outputs.moments, group, fold, cell)
+                    trend = trend_variance(x, space.values, n, borrowed.usual_trend)
+                    _pack(space, n, trend, outputs.moments, group, fold, cell)
                 else:
                     origin = load(obs.targets, min(fold, len(obs.targets) - 1), rows)
                     predict(
@@ -184,14 +185,14 @@ def _leave_empty(outputs: Outputs, times: Array, cell: int) -> None:
 
 @inline
 def _pack(
-    x: Predictors, space: Fold, n: Lanes, packed: Array, group: int, fold: int, cell: int
+    space: Fold, n: Lanes, trend: Lanes, packed: Array, group: int, fold: int, cell: int
 ) -> None:
     moments, entry = space.moments, 0
     for i in range(len(moments)):
         for j in range(i + 1):
             store(packed, load(moments, i, j), group, fold, entry, cell)
             entry += 1
-    counts = n, load(space.record, TREND_YEARS), trend_variance(x, space.values, n)
+    counts = n, load(space.record, TREND_YEARS), trend
     for index, count in enumerate(counts):
         store(
             packed, where(load(moments, 0, 0) > 0.0, count, 0.0), group, fold, entry + index, cell

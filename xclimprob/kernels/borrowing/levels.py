@@ -12,8 +12,7 @@ from xclimprob.kernels.borrowing.weights import (
     FIRST_MODEL,
     NOISE,
     PATTERN,
-    SIGNIFICANCE,
-    STEPS,
+    STATE_ROWS,
     TREND,
     VARIANCE,
     WEIGHT,
@@ -51,16 +50,11 @@ def pooled_weights(
         own = slice(first, None, 2 * kinds)
         state[WEIGHT, own] = np.nan_to_num(expected[0])
         state[VARIANCE, own] = np.nan_to_num(expected[1], nan=CORRELATION_VARIANCE) / _WAYS
-    domain = _refined(moments, state, limits, STEPS, first=True)[WEIGHT]
+    domain = _refined(moments, state, limits, first=True)
 
     moments, state = _level(sums, local, kinds)
     state[WEIGHT] = domain
-    # Empirical Bayes: where nodes differ from the domain by more than chance, trust them all more.
-    significance = _refined(moments, state, limits, 0)[SIGNIFICANCE]
-    mass = sums[0] / np.maximum(sums[0].sum(axis=0), 1e-30)
-    typical = (significance * mass).sum(axis=1, keepdims=True)
-    state[VARIANCE] = np.maximum(typical - np.sqrt(2 * overall) - 1, 0) * state[NOISE]
-    return _refined(moments, state, limits, STEPS)[WEIGHT]
+    return _refined(moments, state, limits, first=False)
 
 
 def _noise(coherence: Array, count: int, kinds: int) -> Array:
@@ -79,7 +73,7 @@ def _level(sums: Array, noise: Array, kinds: int) -> tuple[Array, Array]:
     """Mean moments, and a fresh state for ``refine_all``."""
     means = np.divide(sums, np.where(sums[0] > 0, sums[0], np.inf), order="C")
     moments, (years, trend_years, trend_variance) = np.split(means, [-PACKED_COUNTS])
-    state = np.zeros((SIGNIFICANCE + 1, len(noise), *years.shape), sums.dtype)
+    state = np.zeros((STATE_ROWS, len(noise), *years.shape), sums.dtype)
     state[NOISE] = noise / np.maximum(years - 1, 1)
     state[NOISE, TREND] = noise[TREND] / np.maximum(trend_years, 1)
     local = np.arange(FIRST_MODEL, len(noise), 2 * kinds)
@@ -89,10 +83,10 @@ def _level(sums: Array, noise: Array, kinds: int) -> tuple[Array, Array]:
     return moments, state
 
 
-def _refined(moments: Array, state: Array, limits: Array, steps: int, first: bool = False) -> Array:
+def _refined(moments: Array, state: Array, limits: Array, first: bool) -> Array:
     size = moments[0].size
     packed = np.pad(moments.reshape(-1, size), ((0, 0), (0, -size % LANES)))
     moved = np.pad(state.reshape(len(state), -1, size), ((0, 0), (0, 0), (0, -size % LANES)))
     space = fold_space((limits.shape[1] - FIRST_MODEL) // 2)
-    refine_all(packed, moved, limits, steps, first, space.moments, space.work)
-    return moved[..., :size].reshape(state.shape)
+    refine_all(packed, moved, limits, first, space.moments, space.work)
+    return moved[WEIGHT, :, :size].reshape(state.shape[1:])

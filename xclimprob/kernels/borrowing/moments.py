@@ -9,7 +9,6 @@ from xclimprob.kernels.borrowing.weights import (
     FIRST_MODEL,
     PATTERN,
     TREND,
-    TREND_VARIANCE,
     WORK_ROWS,
     predictor_count,
 )
@@ -99,10 +98,10 @@ def correlate(
 
 
 @inline
-def trend_variance(x: Predictors, values: Array, n: Lanes) -> Lanes:
+def trend_variance(x: Predictors, values: Array, n: Lanes, usual: float) -> Lanes:
     """The prior variance of the observations' correlation with these ``n`` years."""
     scale = load(x.scaling, 1, TREND)
-    return TREND_VARIANCE * load(values, SQUARES, TREND) / (n * scale * scale)
+    return usual * usual * load(values, SQUARES, TREND) / (n * scale * scale)
 
 
 @inline

@@ -117,6 +117,7 @@ def _unpooled(
         pooled=pooled.reshape(-1, nodes, 3),
         limits=limits,
         bars=chance_bar(np.arange(models + 1)),
+        usual_trend=problem.usual_trend,
         alone=True,
     )
 

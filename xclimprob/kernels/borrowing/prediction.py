@@ -77,7 +77,8 @@ def predict(
     if borrowed.alone:
         _set_prior(inputs.expected, first, borrowed.at[fold], cell, x.stride, space.work)
         start(space.moments, space.work, borrowed.limits)
-    steps, trend = STEPS if borrowed.alone else 1, trend_variance(x, space.values, n)
+    steps = STEPS if borrowed.alone else 1
+    trend = trend_variance(x, space.values, n, borrowed.usual_trend)
     share, spent = refine(space.moments, space.work, borrowed.limits, steps, models, trend)
     spent += load(space.work, WEIGHT, 0) * load(space.moments, 0, 0)
     # Sums of squares are 1 here, so a value's own sd is the root of 1 / (n - 1).

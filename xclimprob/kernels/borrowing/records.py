@@ -20,6 +20,7 @@ class Problem(NamedTuple):
     together: bool  # the models make one forecast, not one each
     points: tuple[Array, Array, Array]  # the sample's latitudes, longitudes and areas
     lattice: Lattice
+    usual_trend: float  # the prior sd of a trend that is there, in standard deviations a year
     options: Options
 
 
@@ -49,6 +50,7 @@ class Borrowed(NamedTuple):
     pooled: Array
     limits: Array  # (2, predictors): lowest weight and prior
     bars: Array  # (true models in a group + 1): the z² to beat, by the number of models present
+    usual_trend: float
     alone: bool  # nothing was pooled
 
 

@@ -22,14 +22,12 @@ from xclimprob.kernels.compiler.lanes import (
 PATTERN, TREND, FIRST_MODEL = 1, 2, 3
 # The prior variance of a correlation. Most seasonal ones lie within 0.3 of zero.
 CORRELATION_VARIANCE = 0.1
-# The same of a trend that is there, in standard deviations a year.
-TREND_VARIANCE = 0.06**2
 # Steps of descent for weights that start from nothing or from far away.
 STEPS = 8
 # Rows of the scratch ``work``. The caller sets the first four, and reads the weights back.
-WEIGHT, NOISE, VARIANCE, BAR, SIGNIFICANCE = range(5)
-_GRADIENT, _STEP, _PENALTY, _PULL, _DIRECTION, _CHANGE = range(5, 11)
-WORK_ROWS = 11
+WEIGHT, NOISE, VARIANCE, BAR = range(4)
+_GRADIENT, _STEP, _PENALTY, _PULL, _DIRECTION, _CHANGE = range(4, 10)
+STATE_ROWS, WORK_ROWS = 4, 10
 
 
 def predictor_count(models: int) -> int:
@@ -98,8 +96,7 @@ def refine(
         kept = 1.0 - chance * at_most(3.0 * chance, 1.0)
         if j == TREND:
             # A short record's trend is mostly noise even if significant, and it is extrapolated.
-            large = trend_variance + gradient * gradient
-            kept *= large / (large + error)
+            kept *= trend_variance / (trend_variance + error)
         rare = (kept > 0.0) & (kept * (usual + error) >= usual)
         kept, whole = where(rare, kept, usual), where(rare, 1.0, usual + error)
         kept /= kept + models * (whole - kept) if j >= FIRST_MODEL else whole
@@ -149,18 +146,18 @@ def _descend(moments: Array, work: Array, limits: Array) -> Lanes:
 
 @kernel
 def refine_all(
-    packed: Array, state: Array, limits: Array, steps: int, first: bool, moments: Array, work: Array
+    packed: Array, state: Array, limits: Array, first: bool, moments: Array, work: Array
 ) -> None:
     """Refine many sets of packed moments, along the last axis.
 
-    ``state`` holds the first five rows of ``work``, with the number of models at ``[BAR, 0]``
+    ``state`` holds the first four rows of ``work``, with the number of models at ``[BAR, 0]``
     and the trend's prior variance at ``[NOISE, 0]``. At the ``first`` level, WEIGHT is for `start`.
-    SIGNIFICANCE gets each predictor's z² before the move, and ``[WEIGHT, 0]`` gains what is spent.
+    ``[WEIGHT, 0]`` gains what is spent.
     """
     for cell in range(0, packed.shape[-1], LANES):
         entry = 0
         for i in range(len(moments)):
-            for row in range(SIGNIFICANCE):
+            for row in range(STATE_ROWS):
                 store(work, load(state, row, i, cell), row, i)
             for j in range(i + 1):
                 store(moments, load(packed, entry, cell), i, j)
@@ -168,12 +165,7 @@ def refine_all(
                 entry += 1
         if first:
             start(moments, work, limits)
-        share = unexplained(moments, work)
-        for j in range(1, len(moments)):
-            noise = load(moments, j, j) * at_most(share, 1.0) * load(work, NOISE, j)
-            square = load(work, _GRADIENT, j) * load(work, _GRADIENT, j)
-            store(state, where(noise > 1e-30, square / noise, 0.0), SIGNIFICANCE, j, cell)
-        spent = refine(moments, work, limits, steps, load(work, BAR, 0), load(work, NOISE, 0))[1]
+        spent = refine(moments, work, limits, STEPS, load(work, BAR, 0), load(work, NOISE, 0))[1]
         store(work, load(work, WEIGHT, 0) + spent, WEIGHT, 0)
         for j in range(len(moments)):
             store(state, load(work, WEIGHT, j), WEIGHT, j, cell)

@@ -29,6 +29,8 @@ from xclimprob.seasonal.methods.borrowing_summary import (
 from xclimprob.seasonal.settings import Settings
 
 DEFAULT_NEIGHBOURHOOD = 10.0
+# In standard deviations a year. Rain varies far more from year to year than it changes.
+_USUAL_TREND, _USUAL_TREND_OF_RAIN = 0.06, 0.03
 _TILE_CELLS = 1024
 _NAMES = ("mu", "sigma", "dof", "flag", "terms")
 _UNUSED = ("no_term", "no_time")
@@ -151,6 +153,7 @@ def _problem(
         together=prior is not None,
         points=(north, east, area),
         lattice=lattice_of((north, east, area), settings.neighbourhood),
+        usual_trend=_USUAL_TREND if settings.rainfall == "no" else _USUAL_TREND_OF_RAIN,
         options=options,
     )
 
