@@ -81,13 +81,14 @@ def forecast(models, observed, target, trained, lat=None, lon=None, *, further=(
         coherence = np.square(pools @ standardised(observed[paired]).T).mean(axis=1)
         q = coherence.clip(1 / len(places), 1)[:, None]
         q = np.where(np.isin(kinds, ["pattern", "local"]), q / (2 - q), q)
+        q = np.where(kinds == "trend", q, 0.2 + 0.8 * q)
         pooled = np.tensordot(pools, moments, 1)
         domain, spent = first_move(pooled[-1], q[-1] * noise, np.where(kinds == "trend", 3, bar))
         moved = [move(pooled[i], domain, q[i] * noise, bar, 0, rules) for i in range(len(shares))]
         weights, more = (shares.T @ np.array(part) for part in zip(*moved, strict=True))
         fits = []
         for own, near, before in zip(moments, weights, spent + more, strict=True):
-            final, last = move(own, near, noise, bar, 0, rules, steps=1)
+            final, last = move(own, near, noise, bar * max(25 / (n - 1), 1), 0, rules, steps=1)
             fits.append((final, before + last))
     return np.transpose([predict(place, *fit, n) for place, fit in zip(places, fits, strict=True)])
 

@@ -25,6 +25,8 @@ from xclimprob.kernels.compiler.lanes import LANES
 _TREND_BAR = 3.0
 # A model acts through its local value, its regional mean and the pattern, which share its prior.
 _WAYS = 3
+# Skill comes and goes over a whole domain from year to year, and more places cannot cancel that.
+_LEAST_NOISE = 0.2
 
 
 def chance_bar(models: Array) -> Array:
@@ -66,6 +68,8 @@ def _noise(coherence: Array, count: int, kinds: int) -> Array:
     """
     noise = np.repeat(coherence[None], count, axis=0)
     noise[PATTERN] = noise[FIRST_MODEL :: 2 * kinds] = coherence / (2 - coherence)
+    noise = _LEAST_NOISE + (1 - _LEAST_NOISE) * noise
+    noise[TREND] = coherence
     return noise
 
 

@@ -51,6 +51,8 @@ from xclimprob.kernels.seasonal.regression import FAR, OUTSIDE_RANGE, Options, f
 Where = tuple[int, int, int]  # group, time and first cell
 # Real errors have heavier tails than normal ones: about those of a Student t with so many degrees.
 _TAIL_DOF = 40.0
+# With fewer years than this, what sets one place apart from its neighbours is mostly luck.
+_TELLING_YEARS = 25.0
 
 
 @inline
@@ -73,7 +75,7 @@ def predict(
     """
     group, time, cell = at
     first = group * (len(borrowed.bars) - 1)
-    n, per_dof, models = _set_evidence(borrowed.bars, n, x.stride, space)
+    n, per_dof, models = _set_evidence(borrowed, n, x.stride, space)
     if borrowed.alone:
         _set_prior(inputs.expected, first, borrowed.at[fold], cell, x.stride, space.work)
         start(space.moments, space.work, borrowed.limits)
@@ -127,15 +129,19 @@ def write(outputs: Outputs, mu: Lanes, sigma: Lanes, dof: Lanes, flag: Lanes, at
 
 
 @inline
-def _set_evidence(bars: Array, n: Lanes, stride: int, space: Fold) -> tuple[Lanes, Lanes, Lanes]:
+def _set_evidence(
+    borrowed: Borrowed, n: Lanes, stride: int, space: Fold
+) -> tuple[Lanes, Lanes, Lanes]:
     """Set a cell's noise and bars. Returns n (NaN without a model), 1 / (n - 1) and the models."""
     count, models, bar = len(space.moments), splat(0.0), splat(0.0)
     for j in range(FIRST_MODEL, count, stride):
         models += where(finite(load(space.values, SQUARES, j)), 1.0, 0.0)
-    for present in range(len(bars)):
-        bar = where(models == present, bars[present], bar)
+    for present, usual in enumerate(borrowed.bars):
+        bar = where(models == present, usual, bar)
     n = where(models > 0.0, n, np.nan)
     per_dof = 1.0 / (n - 1.0)
+    if not borrowed.alone:
+        bar *= at_least(_TELLING_YEARS * per_dof, 1.0)
     for j in range(1, count):
         store(space.work, per_dof, NOISE, j)
         store(space.work, bar, BAR, j)
