@@ -78,9 +78,9 @@ def test_a_selected_day_stays_a_day_and_a_resampled_month_is_a_month():
     assert (monthly.months, monthly.days) == (1, None)
 
 
-def test_means_over_several_years_are_refused():
-    obs = series("1961-01", 40, "12MS").assign_coords(months=48)
-    with pytest.raises(InputError, match="48 months"):
+def test_long_targets_that_are_not_whole_years_are_refused():
+    obs = series("1961-01", 40, "12MS").assign_coords(months=18)
+    with pytest.raises(InputError, match="18 months"):
         obs.prob.regress_downscale(obs)
 
 

@@ -316,7 +316,7 @@ def test_decadal_starts_are_left_to_open_cube(tmp_path):
         constant(tmp_path / f"tas_Amon_A_dcppA-hindcast_s{y}-r1i1p1f1_gn.nc", y, y + 1, y - 1680)
         for y in (1960, 1961)
     ]
-    with pytest.raises(InputError, match=r"decadal.*along='start'"):
+    with pytest.raises(InputError, match=r"decadal.*open_models"):
         xcp.open_cmip(tmp_path)
     followed = xcp.open_cube(starts, along="start").sel(time="1961-01-01").dropna("lead")
     assert followed[:, 0, 0].to_series().to_dict() == {0: 281, 12: 280}

@@ -46,12 +46,13 @@ class CubeMethods(AccessorBase):
 
     def window(
         self,
-        days: int | tuple[int, int] | Sequence[tuple[int, int]],
+        days: int | tuple[int, int] | Sequence[tuple[int, int]] | None = None,
         *,
+        years: int | tuple[int, int] | Sequence[tuple[int, int]] | None = None,
         how: Literal["mean", "total"] | None = None,
         variable: Hashable | None = None,
     ) -> Any:
-        """Totals or means of each run over a window of days, such as its second week.
+        """Totals or means of each run over a window, such as its second week or years 2 to 5.
 
         A window with a step missing is NaN.
 
@@ -60,6 +61,9 @@ class CubeMethods(AccessorBase):
         days
             The first and last day, as in ``(8, 14)``. Day 1 is the day of the start. A list of
             windows gives the dimension ``lead``; they must begin on different days.
+        years
+            The first and last year, as in ``(2, 5)``, or a list of windows of one length. Year 1
+            is a run's first whole year: a calendar year, unless the values are yearly already.
         how
             By default, amounts of rain are totalled and everything else is averaged. The total
             of a rate is an amount, and the mean of amounts is in mm/day.
@@ -70,12 +74,20 @@ class CubeMethods(AccessorBase):
         -------
         DataArray
             ``time`` is each window's first day, ``lead`` the time from the start to that day, and
-            ``days`` its length. Pairs of time and lead that no run has are NaN.
+            ``days`` its length. Pairs of time and lead that no run has are NaN. For years,
+            ``lead`` is in months, and ``months`` is the length.
         """
         from xclimprob.cube.ownership import owning
         from xclimprob.cube.roles import as_cube
         from xclimprob.cube.time.windows import window
+        from xclimprob.cube.time.years import window_of_years
+        from xclimprob.errors import InputError
 
+        if (days is None) == (years is None):
+            raise InputError("Give either days=(8, 14) or years=(2, 5)")
+        if days is None:
+            cube = as_cube(self._obj, variable=variable)
+            return owning(window_of_years(cube, years, how), self._obj)
         runs = as_cube(self._obj, variable=variable, layout="runs")
         return owning(window(runs, days, how), self._obj)
 

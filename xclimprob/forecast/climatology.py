@@ -38,7 +38,18 @@ def fit_climatology(
     else:
         inputs, outputs, options = _arguments(years, limits, "time", len(folds.times))
         results = folds.apply(_bounded, inputs, outputs, *options, lanes=LANES)
-    return dict(zip(_BOUNDED, results, strict=False))
+    climate = dict(zip(_BOUNDED, results, strict=False))
+    return climate | _with_overlap(climate, folds) if folds.times.width > 1 else climate
+
+
+def _with_overlap(climate: dict[str, xr.DataArray], folds: Folds) -> dict[str, xr.DataArray]:
+    """Periods that share years say less of the mean and spread than their number suggests."""
+    from xclimprob.kernels.seasonal.decadal import spread_gain
+
+    overlap, count = folds.training_times.overlap, climate["dof"] + 1
+    cases = (count / overlap + 1 / 3).clip(min=2)
+    widening = (cases + 1) / (cases - 1) * (count - 1) / (count + 1)
+    return {"sigma": climate["sigma"] * widening**0.5, "dof": (cases - 1) * spread_gain(overlap)}
 
 
 def fit_scale(values: xr.DataArray, dims: Sequence[Hashable], limits: Limits) -> xr.Dataset:

@@ -94,7 +94,8 @@ def record_edges(
         return Edges(*DayClimate(record, forecast, baseline).edges(levels))
     time = forecast["time"]
     target, pool = periods_of(time)[:, None], periods_of(record)
-    usable = (pool.calendar_months == target.calendar_months) & (pool.years != target.years)
+    apart = abs(pool.years - target.years) >= max(pool.width, target.width)
+    usable = (pool.calendar_months == target.calendar_months) & apart
     usable &= pool.in_years(baseline)
     if not usable.any():
         raise InputError(

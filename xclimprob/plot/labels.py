@@ -9,6 +9,7 @@ import xarray as xr
 
 from xclimprob.cube.quantities import subject_of
 from xclimprob.cube.time.periods import Periods, periods_of, season_label
+from xclimprob.cube.time.years import years_label
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import describe, is_forecast
@@ -161,6 +162,8 @@ def _name(label: xr.DataArray, with_target: bool = False) -> str:
         return scenario_name(value)
     if label.name == "time":
         return period_label(label)
+    if label.name == "lead" and (years := years_label(label)):
+        return f"{period_label(label)}, {years[0]}" if with_target else years[0]
     if label.name == "lead" and with_target and "time" in label.coords:
         return f"{period_label(label)}, lead {value:g}"
     if label.dtype.kind in "iuf":

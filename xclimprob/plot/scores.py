@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.time.years import years_label
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.plot import labels, style
@@ -89,10 +90,12 @@ def plot_score_lines(
         raise InputError("These scores are single numbers; for maps use .prob.skill(dim='time')")
     lines = style.lines(values, along[0], "statistic")
     ax, x = style.new_axes(ax, (8.0, 4.2)), style.time_axis(values[along[0]])
+    if years := years_label(values[along[0]]):
+        x = np.array(years)
     named = x.dtype.kind in "USO"
     x = np.array([style.literal(name, 24) for name in x]) if named else x
     for line, look in lines:
-        look |= {"linestyle": "none"} if named else {}
+        look |= {"linestyle": "none"} if named and not years else {}
         if "statistic" in line.dims:
             ends = (line.sel(statistic=end).values for end in ("lower", "upper"))
             ax.vlines(x, *ends, color=look["color"], alpha=0.5)
@@ -109,7 +112,7 @@ def plot_score_lines(
     style.space_ticks(ax, x)
     if named:
         ax.set_xticks(range(len(x)), x, rotation=30, ha="right", rotation_mode="anchor")
-    axis = {"time": "", "lead": "Lead (months)"}.get(
+    axis = {"time": "", "lead": "" if years else "Lead (months)"}.get(
         str(along[0]), labels.array_label(values[along[0]])
     )
     title = labels.subject(result) if "quantity" in result.attrs else ""

@@ -25,6 +25,7 @@ from xclimprob.seasonal.flags import checked_flags
 from xclimprob.seasonal.methods import days, linear
 from xclimprob.seasonal.methods.borrowing import checked_neighbourhood
 from xclimprob.seasonal.methods.borrowing_summary import summarise
+from xclimprob.seasonal.methods.decadal import for_years_ahead
 from xclimprob.seasonal.methods.patterns import as_field, spelled_modes
 from xclimprob.seasonal.methods.regressor import described, unfitted
 from xclimprob.seasonal.methods.table import Method, method_of
@@ -86,6 +87,7 @@ class Fit:
         own = _regressor_settings(method, each_place)
         method = method if isinstance(method, str) else "regressor"
         _check_spread(spread, method, bool(predictors))
+        own_choices = bool(predictors or neighbourhood)
         cube = as_index(in_observed_season(cube, obs), obs)
         if in_days := "time" in cube.coords and periods_of(cube).in_days:
             days.require_supported(method, bool(predictors), spread, neighbourhood)
@@ -108,6 +110,7 @@ class Fit:
         if in_days:
             cube, record, settings = days.paired(cube, obs, settings)
         else:
+            settings = for_years_ahead(settings, cube, own_choices)
             if "time" in cube.coords:
                 periods_of(cube).require_seasons("a fit")
             record = match_observations(obs, cube)

@@ -16,6 +16,7 @@ from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.matching import in_observed_season
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.time.runs import has_day_leads
+from xclimprob.cube.time.years import in_years_of
 from xclimprob.cube.vocabulary import VARIANTS, first
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.cube import expand
@@ -181,6 +182,10 @@ def _in_fitted_season(
             f"{what} is for {own.span} and the hindcasts for {fitted.span}. Label both with "
             "dates, or both with years."
         )
+    if "lead" in past.coords and "lead" in cube.coords and fitted.is_decadal(past["lead"]):
+        if (years := in_years_of(cube, past, source.single is None)) is None:
+            _refuse_target(cube, past, what)
+        return years
     if own.months is None and not own.in_days and source.months is not None:
         cube = cube.assign_coords(months=source.months)
         own = periods_of(cube)

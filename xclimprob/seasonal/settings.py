@@ -31,6 +31,8 @@ class Settings:
     """The quantity's own bounds ("auto"), or the two that the user gave."""
     blocks: str = ""
     """For days and weeks, the starts that a fold leaves out: "years from Jan", or "7 days"."""
+    persistence: Literal["", "fitted"] = ""
+    """Set for decadal targets, whose rows are not independent."""
     regressor: str = ""
     """A user's regressor in words."""
     places: Literal["", "together", "each"] = ""

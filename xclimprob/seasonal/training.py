@@ -19,6 +19,7 @@ from xclimprob.forecast.climatology import fit_climatology
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.folds import FEWEST_YEARS
+from xclimprob.kernels.seasonal.decadal import FEWEST_WINDOWS
 from xclimprob.kernels.seasonal.members import added_noise, fourth_roots, moments_by_row
 from xclimprob.seasonal.settings import Settings
 
@@ -186,15 +187,13 @@ def _require_enough_years(folds: Folds) -> None:
     mask = folds.mask
     tested = folds.times.among(folds.training_times)
     counts = mask[tested].sum(axis=1)
-    if (
-        counts.size
-        and (np.max if folds.validation == FORWARD else np.median)(counts) >= FEWEST_YEARS
-    ):
+    fewest = max(FEWEST_YEARS, math.ceil(FEWEST_WINDOWS * folds.times.overlap))
+    if counts.size and (np.max if folds.validation == FORWARD else np.median)(counts) >= fewest:
         return
     years = np.unique(folds.times.years[tested])
     span = f" ({years[0]}–{years[-1]})" if len(years) else ""
     raise InputError(
         f"Too few years: the models and observations share {len(years)}{span}, and with "
-        f"cv={folds.validation} that leaves fewer than the {FEWEST_YEARS} that a fit needs. "
+        f"cv={folds.validation} that leaves fewer than the {fewest} that a fit needs. "
         "Give longer records, or leave fewer years out."
     )

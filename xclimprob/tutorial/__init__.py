@@ -1,6 +1,7 @@
 """Seeded synthetic data with known truth, for the demo, the docs and benchmarks."""
 
 from xclimprob.tutorial.cyclones import storms as storms
+from xclimprob.tutorial.decadal_runs import decadal as decadal
 from xclimprob.tutorial.hindcasts import seasonal as seasonal
 from xclimprob.tutorial.nonlinear import nonlinear_series as nonlinear_series
 from xclimprob.tutorial.projection import cmip as cmip

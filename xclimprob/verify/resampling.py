@@ -99,6 +99,13 @@ def resample_years(
     return Resampling(counts, size, block, level)
 
 
+def decadal_block(years: Array, width: int) -> int:
+    """Long enough for targets that share years and persist; a short record settles for less."""
+    spacing = int(np.median(np.diff(years))) if len(years) > 1 else 1
+    least, enough = (-(-span // spacing) for span in (width, 4 * width))
+    return max(least, min(enough, len(years) // _FEWEST_BLOCKS))
+
+
 def _check(years: int, draws: int, block: int, level: float) -> None:
     if not (isinstance(draws, int | np.integer) and FEWEST_DRAWS <= draws <= 100_000):
         raise InputError(f"draws must be a whole number from 20 to 100,000, not {draws!r}")

@@ -14,7 +14,7 @@ from xclimprob.kernels.compiler.jit import Array
 from xclimprob.verify.inputs.arguments import Setup, fractions, set_up
 from xclimprob.verify.inputs.choosing import choose
 from xclimprob.verify.inputs.options import Dims, Names, Options, Subject
-from xclimprob.verify.resampling import resample_years
+from xclimprob.verify.resampling import decadal_block, resample_years
 from xclimprob.verify.results import evaluate
 from xclimprob.verify.scores.skill import SKILL
 
@@ -66,6 +66,8 @@ def _bootstrap(
         raise InputError("The bootstrap resamples years, so dim must include 'time'")
     periods = periods_of(setup.parts["forecast"])
     years = blocks_of(periods, setup.verified) if periods.in_days else periods.years
+    if block == 1 and periods.is_decadal(setup.parts["truth"].coords.get("lead")):
+        block = decadal_block(np.unique(years[setup.verified]), periods.width)
     plan = resample_years(
         years, draws=draws, block=block, level=level, seed=seed, usable=setup.verified
     )

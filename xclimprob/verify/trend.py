@@ -5,13 +5,14 @@ from collections.abc import Hashable
 import numpy as np
 import xarray as xr
 
-from xclimprob.cube.time.folds import folds_of
+from xclimprob.cube.time.folds import Folds, folds_of
 from xclimprob.cube.time.periods import Periods, in_days
 from xclimprob.engine.apply import In, Out, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import limits_in
 from xclimprob.forecast.climatology import fit_climatology, tempered
 from xclimprob.forecast.dataset import CLIMATOLOGY, SCALE, STUDENT, new_forecast
+from xclimprob.forecast.decadal import regress_on_years
 from xclimprob.kernels.compiler.lanes import LANES
 from xclimprob.kernels.seasonal.regression import Options, regress
 from xclimprob.verify.inputs.options import Subject
@@ -32,7 +33,23 @@ def trend_of(truth: xr.Dataset) -> xr.Dataset:
         raise InputError("A trend is no reference for days or weeks; leave reference= out")
     record, folds = truth["training_observed"], folds_of(truth)
     limits = limits_in(truth)
-    climate, dtype = fit_climatology(record, folds, limits), working_dtype(record)
+    climate = fit_climatology(record, folds, limits)
+    if (folds.times.months or 1) >= 12:
+        fitted = regress_on_years(climate | {"training_observed": record}, folds)
+    else:
+        fitted = _of_seasons(record, folds, climate, rain=limits is not None)
+    climate |= {f"climatology_{name}": climate[name] for name in STUDENT}
+    variables = tempered({name: fitted[name] for name in STUDENT}, climate)
+    variables |= {name: climate[name] for name in (*CLIMATOLOGY, *SCALE) if name in climate}
+    variables |= {"observed": truth["observed"], "training_observed": record}
+    trend = new_forecast(variables, like=truth, method="trend", validation=folds.validation)
+    return trend.assign_attrs(rainfall=limits.rainfall if limits else "no")
+
+
+def _of_seasons(
+    record: xr.DataArray, folds: Folds, climate: dict[str, xr.DataArray], rain: bool
+) -> dict[str, xr.DataArray]:
+    dtype = working_dtype(record)
 
     def years(periods: Periods, dim: str) -> In:
         elapsed = periods.decimal_years - folds.training_times.decimal_years[0]
@@ -48,16 +65,7 @@ def trend_of(truth: xr.Dataset) -> xr.Dataset:
         *(In(climate.get(name, unused), ["time"], dtype) for name in ("power", "dry_share")),
     ]
     sizes: dict[Hashable, int] = {"predictor": 1, "time": len(folds.times)}
-    options = Options(shrink=True, four_terms=False, positive=False, rain=limits is not None)
+    options = Options(shrink=True, four_terms=False, positive=False, rain=rain)
     outputs = [*[Out(dtype, sizes)] * 3, Out(np.int8, sizes)]
     fitted = folds.apply(regress, inputs, outputs, options, lanes=LANES)
-
-    variables = {
-        name: part.squeeze("predictor") for name, part in zip(STUDENT, fitted, strict=False)
-    }
-    climate |= {f"climatology_{name}": climate[name] for name in STUDENT}
-    variables = tempered(variables, climate) | {name: climate[name] for name in CLIMATOLOGY}
-    variables |= {name: climate[name] for name in SCALE if name in climate}
-    variables |= {"observed": truth["observed"], "training_observed": record}
-    trend = new_forecast(variables, like=truth, method="trend", validation=folds.validation)
-    return trend.assign_attrs(rainfall=limits.rainfall if limits else "no")
+    return {name: part.squeeze("predictor") for name, part in zip(STUDENT, fitted, strict=False)}

@@ -103,11 +103,15 @@ class Folds:
                 before = np.searchsorted(trained, targets - gap, "right")
                 own, after = np.full_like(own, -1), np.full_like(own, len(rows))
             else:
-                reach = int(self.validation) // 2
+                reach = int(self.validation) // 2 + self.times.width - 1
                 before = np.searchsorted(trained, targets - reach)
                 after = np.where(
                     own < 0, before, np.searchsorted(trained, targets + reach, "right")
                 )
+                if self.times.width > 1:
+                    # A target that is not observed whole still shares years with those that are.
+                    after = np.searchsorted(trained, targets + reach, "right")
+                    own = np.full_like(own, -1)
             plans.append(Plan(rows, in_hindcasts[rows], times, own, before, after))
         return tuple(plans)
 

@@ -153,6 +153,8 @@ def _any_value(values: np.ndarray, axis: int) -> np.ndarray:
 def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
     observed = periods_of(record)
     time, length, targets, months = observed.time, observed.months, wanted.time, wanted.months
+    if max(observed.width, wanted.width) > 1 and length != months:
+        return _over_years(record, wanted)
     if is_years(time) and is_years(targets):
         return record
     if wanted.in_days:
@@ -166,6 +168,8 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
     starts = np.unique(month_numbers(targets) % 12)
     several_a_year = np.unique(month_numbers(time) % 12).size > 1
     if observed.in_days or (length == 1 and several_a_year):
+        if months == 12 and is_years(targets):
+            return _relabelled(aggregate(record, starts, months), wanted)
         if months is None or is_years(targets):
             raise InputError(
                 "The observations are monthly or daily, but the forecasts do not say which months "
@@ -176,12 +180,14 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
             kept = np.isin(month_numbers(time) % 12, starts)
             return record if kept.all() else record.isel(time=np.flatnonzero(kept))
         return aggregate(record, starts, months)
+    if wanted.width > 1 and (is_years(targets) or is_years(time)):
+        length = months = None  # Bare years are then the first years.
     if is_years(targets):
         _require_one_calendar_year(month_numbers(time), length, "observations", "forecasts")
         return record.assign_coords(time=month_numbers(time) // 12)
     if _labelled_by_year(record, starts, months):
         _require_one_calendar_year(starts, months, "forecasts", "observations")
-        return _with_times(record, month_numbers(time) + starts[0], months)
+        return _with_times(record, month_numbers(time) + starts[0], wanted.months)
     if length is None and months == 1 and time.size > 1 and (starts.size > 1 or several_a_year):
         raise InputError(
             "The forecasts are for single months, and the observations do not say whether each is "
@@ -200,6 +206,22 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
     if positions.size < time.size:
         record = record.isel(time=positions)
     return _with_times(record, firsts, months)
+
+
+def _over_years(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
+    """Every run of years that is as long as the targets, from days, months or single years."""
+    observed, starts = periods_of(record), np.unique(month_numbers(wanted.time) % 12)
+    if not (observed.in_days or (observed.months == 1 and not observed.one_a_year)):
+        if observed.months not in (None, 12) or not observed.one_a_year:
+            raise InputError(
+                f"The forecasts are for {wanted.season}, and the observations for "
+                f"{observed.season}. Give daily, monthly or yearly observations, and take any "
+                "window of years of the runs with .prob.window(years=...)"
+            )
+        # A year's stamp may be anywhere in it.
+        yearly = record if observed.months else _with_times(record, 12 * observed.years, 12)
+        record = _relabelled(yearly, Periods(wanted.time, 12)).assign_coords(months=12)
+    return _relabelled(aggregate(record, starts, wanted.months or 12), wanted)
 
 
 def _with_times(record: xr.DataArray, firsts: np.ndarray, months: int | None) -> xr.DataArray:
@@ -294,6 +316,8 @@ def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr
         return cube
     time, length, months = record["time"].values, months_of(record), months_of(cube)
     if length is None or is_years(time) or is_years(cube["time"]) or length == months:
+        return cube
+    if (months or 1) > 12 or (length > 12 and (months or 1) > 1):
         return cube
     starts, numbers = np.unique(month_numbers(time) % 12), month_numbers(cube["time"])
     if periods_of(cube).in_days or (months == 1 and np.unique(numbers % 12).size > 1):

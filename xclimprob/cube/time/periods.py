@@ -140,6 +140,20 @@ class Periods:
         return np.unique(self.time_of_year).size == 1
 
     @property
+    def width(self) -> int:
+        """The length in years, rounded up: 1 for a season, and 4 for years 2–5."""
+        return -(-(self.months or 1) // 12)
+
+    @property
+    def overlap(self) -> float:
+        """How many of these periods share a year, at most."""
+        return self.width / float(np.diff(np.unique(self.years)).min(initial=self.width))
+
+    def is_decadal(self, lead: Any = None) -> bool:
+        """Whether these are several years each, or years of which some are a year or more ahead."""
+        return self.width > 1 or (self.months == 12 and lead is not None and np.max(lead) >= 12)
+
+    @property
     def spans_new_year(self) -> bool:
         return bool((self._first % 12 + (self.months or 1) > 12).any())
 
@@ -220,7 +234,10 @@ class Periods:
         single = self.time.size == 1
         if self.in_days:
             return self._dates if single else ""
-        if self.by_year or self.months is None:
+        if self.width > 1 and self.months == 12 * self.width and (self._first % 12 == 0).all():
+            year = self.years.flat[0]
+            return f"{year}–{year + self.width - 1}" if single else f"{self.width}-year periods"
+        if self.by_year or self.months is None or (self.months, *set(self._first % 12)) == (12, 0):
             return str(self.years.flat[0]) if single else ""
         if not single:
             return self.season if self.one_a_year else ""
@@ -255,10 +272,10 @@ class Periods:
                 f"The targets are days or weeks, and {action} needs whole months, seasons or "
                 "years. Take those first, as in .prob.season('JJA'), or .prob.season(1) for months"
             )
-        if (self.months or 1) > 12:
+        if self.width > 1 and (self.months != 12 * self.width or not self.one_a_year):
             raise InputError(
-                f"The targets are {self.months} months long, and {action} needs months, seasons "
-                "or single years. Use the yearly values"
+                f"The targets are {self.months} months long, and {action} needs months, seasons, "
+                "or whole years that all begin in one month. Use .prob.window(years=...)"
             )
 
 

@@ -131,18 +131,24 @@ def _declared(cube: xr.DataArray, first: int, months: int, year: str | None) -> 
 
 
 def aggregate(
-    cube: xr.DataArray, calendar_months: np.ndarray, months: int, how: How = None
+    cube: xr.DataArray,
+    calendar_months: np.ndarray,
+    months: int,
+    how: How = None,
+    leads: np.ndarray | None = None,
 ) -> xr.DataArray:
     """Every season of ``months`` that begins in one of ``calendar_months`` (0 is January).
 
-    A season with any step missing is NaN. Along ``lead``, a season follows one run.
+    A season with any step missing is NaN. Along ``lead``, a season follows one run, from any
+    lead or from those given. The steps may be whole years.
     """
     periods = periods_of(cube)
     time, numbers = periods.time, month_numbers(periods.time)
+    step = 12 if periods.months == 12 else 1
     days, complete = _step_days(periods, numbers)
     firsts = complete[np.isin(complete % 12, calendar_months)]
-    firsts = firsts[np.isin(firsts[:, None] + np.arange(months), complete).all(1)]
-    leads = _first_leads(cube, firsts, months)
+    firsts = firsts[np.isin(firsts[:, None] + np.arange(0, months, step), complete).all(1)]
+    leads = _first_leads(cube, firsts, months) if leads is None else leads
     if not firsts.size or (leads is not None and not leads.size):
         raise InputError(
             f"The data ({periods.span}) hold no complete "
@@ -159,8 +165,10 @@ def aggregate(
     steps = np.where(used, steps, begin[:, None])
     weights = factors[steps] * used
     if attrs["cell_methods"] == "time: mean":
+        weights = weights if step == 1 else 1.0 * used  # A leap year is one year.
         weights /= weights.sum(1, keepdims=True)
-    coords: dict[Hashable, object] = {"time": month_starts(firsts)}
+    labels = firsts // 12 if periods.by_year else month_starts(firsts)
+    coords: dict[Hashable, object] = {"time": labels}
     if "start" in cube.coords:
         lead = np.unique(firsts - month_numbers(np.broadcast_to(cube["start"], time.shape)[begin]))
         coords.update({"lead": lead[0]} if lead.size == 1 else {})
@@ -206,7 +214,7 @@ def _require_whole_cover(periods: Periods, days: np.ndarray) -> None:
 def _step_days(periods: Periods, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The days that each step stands for, and the months that have all their steps."""
     present, which, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    lengths = days_in(present, 1, periods.calendar)
+    lengths = days_in(present, 12 if periods.months == 12 else 1, periods.calendar)
     if not periods.in_days:
         return lengths[which].astype(float), present
     step = np.median(gaps_of(periods.time)) if len(periods) > 1 else 1.0
@@ -243,7 +251,7 @@ def step_weights(
     attrs = {key: value for key, value in cube.attrs.items() if key not in _STALE}
     attrs["cell_methods"] = STEP_TOTAL if total else "time: mean"
     if not total:
-        per = "month" if step >= 28 else "day" if step == 1 else ""
+        per = "year" if step >= 360 else "month" if step >= 28 else "day" if step == 1 else ""
         if is_amount and quantity.kind == "amount" and quantity.units and per:
             # The mean of monthly amounts is an amount per month.
             attrs |= {"units": f"{canonical(quantity.units)}/{per}"} | quantity.marks()
@@ -253,6 +261,8 @@ def step_weights(
         return np.ones_like(days), attrs
     attrs |= {"units": rate.amount} | quantity.marks()
     attrs.pop("standard_name", None)
+    if rate.months and step >= 360:
+        return np.full_like(days, 12 / rate.months), attrs
     if per_month:
         return days / days_in(numbers, 1, periods_of(cube).calendar), attrs
     return np.ones_like(days) if per_step else days / rate.length(), attrs

@@ -29,6 +29,14 @@ def reached_leads(cube: xr.DataArray, targets: np.ndarray, leads: np.ndarray) ->
     return leads if starts is None else leads[np.isin(targets[:, None] - leads, starts).any(0)]
 
 
+def reached_times(cube: xr.DataArray, targets: np.ndarray, leads: np.ndarray) -> np.ndarray:
+    """Which of the target months some run may reach at one of ``leads``."""
+    starts = _starts(cube)
+    if starts is None:
+        return np.ones(targets.size, bool)
+    return np.isin(targets[:, None] - leads, starts).sum(1) > 0
+
+
 def _note(cube: xr.DataArray, starts: np.ndarray) -> None:
     extent = month_numbers(cube["time"]), cube["lead"].values, cube.sizes.get("model", 1)
     cube.coords.variables["time"].encoding[_KEY] = (np.unique(starts), *extent)

@@ -241,7 +241,7 @@ def _stated_months(array: xr.DataArray, time: xr.Variable | None) -> int | None:
         return months_of(array)
     now, resampled = Periods(time.values.ravel()), ON_AXIS not in time.encoding
     if stated.values == 1:
-        stale = resampled or now.seconds_after(now.shifted(0)).any()
+        stale = resampled or bool(now.seconds_after(now.shifted(0)).any())
     else:
         seasons = set(now.calendar_months)
         stale = resampled and seasons in ({1}, {12}) and not seasons & {*stated.encoding[ON_AXIS]}
@@ -422,6 +422,9 @@ def _from_start(
     stated: Stated,
 ) -> Timing:
     dates, lead_name = decode_times(start), plain(name)
+    if lead.attrs.get("units") == "" and _counts_years(dates, lead):
+        lead = lead.copy()
+        lead.attrs["units"] = "year"
     if lead.attrs.get("units") == "" and "pointwidth" not in lead.attrs:
         far = lead.dtype.kind in "fiu" and lead.values.max() >= _LONGEST_SEASONAL_LEAD
         if lead_name not in _IN_MONTHS or far or is_years(dates) or is_submonthly(dates):
@@ -447,6 +450,12 @@ def _from_start(
     dims, (first, leads) = _spread((start, first), (lead, leads))
     time = (first + leads) // 12 if is_years(dates) else month_starts(first + leads)
     return Timing(dims, names, time, leads, months)
+
+
+def _counts_years(starts: np.ndarray, lead: xr.Variable) -> bool:
+    """climpred's decadal hindcasts state no unit. They have bare years, and the leads 1 to 10."""
+    named = re.fullmatch(r"(forecast|lead)[ _]years?", str(lead.attrs.get("long_name")).lower())
+    return bool(named) or (is_years(starts) and np.array_equal(lead.values, np.arange(1, 11)))
 
 
 def nominal_starts(dates: np.ndarray) -> np.ndarray:

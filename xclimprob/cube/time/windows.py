@@ -18,11 +18,15 @@ from xclimprob.cube.time.steps import STATE_DAYS, duration
 from xclimprob.errors import InputError
 
 Days = int | tuple[int, int] | Sequence[Sequence[int]]
+_COUNTING = {
+    "day": ((8, 14), "Day 1 is the day of the start"),
+    "year": ((2, 5), "Year 1 is a run's first whole year"),
+}
 
 
 def window(runs: xr.DataArray, days: Days, how: How = None) -> xr.DataArray:
     """The runs' totals or means over days counted from 1, as a cube of targets."""
-    windows, listed = _windows(days)
+    windows, listed = checked_windows(days, "day")
     if not is_runs(runs):
         raise InputError(
             "window(days=) needs runs: start dates, and steps in hours, days or weeks. Name them "
@@ -60,23 +64,24 @@ def _one_lead(cube: xr.DataArray) -> xr.DataArray:
     return cube.squeeze("lead") if "lead" in cube.dims else cube
 
 
-def _windows(days: Any) -> tuple[list[tuple[int, int]], bool]:
-    """The first and last days in order, and whether they came as a list."""
+def checked_windows(asked: Any, unit: str) -> tuple[list[tuple[int, int]], bool]:
+    """The first and last days or years in order, and whether they came as a list."""
     try:
-        given = np.array(days)
+        given = np.array(asked)
     except ValueError:
         given = np.array(())
     pairs = np.full((1, 2), given) if given.ndim == 0 else np.atleast_2d(given)
     whole = given.dtype.kind in "iu" and pairs.shape[1:] == (2,) and pairs.size
     if not whole or (pairs < 1).any() or (pairs[:, 0] > pairs[:, 1]).any():
+        example, one = _COUNTING[unit]
         raise InputError(
-            "days= takes a first and a last day, as in (8, 14), or a list of such pairs. Day 1 is "
-            f"the day of the start. It cannot be {days!r}"
+            f"{unit}s= takes a first and a last {unit}, as in {example}, or a list of such pairs. "
+            f"{one}. It cannot be {asked!r}"
         )
     if np.unique(pairs[:, 0]).size < len(pairs):
         raise InputError(
-            "Windows that begin on the same day would have the same lead. Take each of them in a "
-            "call of its own"
+            f"Windows that begin on the same {unit} would have the same lead. Take each of them "
+            "in a call of its own"
         )
     return sorted(map(tuple, pairs.tolist())), given.ndim == 2
 

@@ -125,8 +125,8 @@ def _from_netcdf(
     for name in names:
         if INITIALISED.match(name.experiment) or re.match(r"s\d{4}-", name.variant):
             raise InputError(
-                f"{name.path} is one start of a decadal forecast, and not a climate run. Open one "
-                "model's files with open_cube(files, along='start'), or several with open_models."
+                f"{name.path} is one start of a decadal forecast, and not a climate run. Open "
+                "such files with open_models(files), which finds their models, starts and members."
             )
     cube = lazy_cube(series_of(names), layout, grid, method).assign_attrs(layout.notes())
     if strangers:

@@ -17,6 +17,7 @@ from xclimprob.cube.time.timing import settled
 from xclimprob.cube.units import canonical, conversion
 from xclimprob.errors import DataWarning, InputError
 from xclimprob.io.open.axes import Timeline, clashes, number_members, timeline_of
+from xclimprob.io.open.decadal import as_decadal_runs
 from xclimprob.io.open.pieces import Piece
 
 MEMBER_IN_NAME = re.compile(
@@ -30,6 +31,7 @@ def reconcile(pieces: Sequence[Piece], *, along: str | None, forecasts: bool) ->
     """Pieces in common units that hold no value twice, or an error that names two that clash."""
     if along not in (None, "member", "start"):
         raise InputError(f"along must be 'member', 'start' or None, not {along!r}")
+    pieces = as_decadal_runs(pieces, along)
     if along == "start":
         pieces = [_as_one_run(piece) for piece in pieces]
     timeline = timeline_of(pieces)
@@ -81,14 +83,9 @@ def _as_one_run(piece: Piece) -> Piece:
     first = periods[[periods.time.argmin()]].shifted(
         0 if timing.lead is None else -timing.lead.min()
     )
-    if periods.in_days:
-        # A seasonal run from the 1st may lack its step 0. Any other begins where it is seen to.
-        begun = periods.time.min()
-        later = timing.lead is None and periods.seconds_after(first).min() > 86400
-        start = np.full(timing.time.shape, begun if later else first.time[0])
-        return replace(piece, timing=replace(timing, lead=None, start=start))
-    leads = Periods(timing.time).months_after(first).reshape(timing.time.shape)
-    return replace(piece, timing=replace(timing, lead=leads))
+    # A seasonal run from the 1st may lack its step 0. Any other begins where it is seen to.
+    later = periods.in_days and timing.lead is None and periods.seconds_after(first).min() > 86400
+    return piece.started(periods[[periods.time.argmin()]] if later else first)
 
 
 def _named_as_members(pieces: Sequence[Piece], repeats: list[tuple[int, int, np.ndarray]]) -> bool:

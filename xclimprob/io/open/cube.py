@@ -21,6 +21,7 @@ from xclimprob.cube.time.steps import Stated, parse_lead
 from xclimprob.errors import InputError
 from xclimprob.io.open.agreement import reconcile
 from xclimprob.io.open.assembly import assemble
+from xclimprob.io.open.decadal import start_of
 from xclimprob.io.open.edges import with_edges
 from xclimprob.io.open.gridded import format_of, is_url, is_zarr, open_gridded
 from xclimprob.io.open.pieces import Piece, attach_start, piece_of, versions
@@ -211,6 +212,8 @@ def _read(
         array = attach_start(pick_variable(dataset.set_coords(named), variable), dataset)
         array = with_wrf_axes(array)
         array = array if starts is None else with_real_starts(array, starts, stated, roles)
+        if start := None if lead is not None or roles else start_of(source, array, dataset.attrs):
+            array = array.drop_vars(["reftime", "leadtime", "realization"], errors="ignore")
         array = _stated(_counted_in(array, lead_units, roles), units, months, lead)
         hints = hints_of(array, dataset.attrs)
         if units is not None and hints.statistic not in _WHATEVER_THE_UNITS:
@@ -219,7 +222,7 @@ def _read(
         pieces = []
         for rank, version in enumerate(versions(array)):
             piece = piece_of(source, version, roles=roles, missing=codes, kind=kind, stated=stated)
-            piece = replace(piece, backup=rank > 0)
+            piece = replace(piece, backup=rank > 0, start=start)
             pieces.append(replace(piece, hints=hints, converted=converted))
         return pieces
 

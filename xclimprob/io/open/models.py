@@ -25,6 +25,7 @@ from xclimprob.io.open.alignment import aligned
 from xclimprob.io.open.assembly import assemble, join_models
 from xclimprob.io.open.axes import timeline_of
 from xclimprob.io.open.cube import Sources, expand, read_pieces
+from xclimprob.io.open.decadal import model_named
 from xclimprob.io.open.edges import with_edges
 from xclimprob.io.open.grids import common_grid
 from xclimprob.io.open.pieces import Piece
@@ -132,7 +133,7 @@ def by_file_name(files: Sequence[str]) -> dict[str, list[str]]:
     for file, own in words.items():
         distinct = [word for word in own if word not in shared]
         name = "_".join(distinct if re.search(r"\D", "".join(distinct)) else own) or root.name
-        groups.setdefault(name, []).append(file)
+        groups.setdefault(model_named(file) or name, []).append(file)
     return groups
 
 

@@ -13,9 +13,11 @@ from xclimprob.cube.missing import Fills, fills_of
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.roles import name_roles, temporal_roles
 from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.steps import Stated
 from xclimprob.cube.time.timing import Timing, timing_of
 from xclimprob.errors import InputError
+from xclimprob.io.open.decadal import Start
 
 _KEPT_WHEN_SINGLE = ("model", "member", "category", "quantile")
 _EDGES = re.compile(r"(lower|upper)_edge|edge_\d+|tied")
@@ -49,6 +51,18 @@ class Piece:
     converted: bool = False
     edges: Mapping[Hashable, xr.Variable] = field(default_factory=dict)
     backup: bool = False
+    start: Start | None = None
+
+    def started(self, first: Periods) -> "Piece":
+        """The piece as part of the run that starts at the beginning of ``first``."""
+        assert self.timing is not None
+        time = self.timing.time
+        if self.timing.periods.in_days:
+            timing = replace(self.timing, lead=None, start=np.full(time.shape, first.time[0]))
+        else:
+            leads = Periods(time).months_after(first).reshape(time.shape)
+            timing = replace(self.timing, lead=leads, start=None)
+        return replace(self, timing=timing)
 
     @property
     def temporal_dims(self) -> tuple[Hashable, ...]:

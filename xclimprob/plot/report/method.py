@@ -108,6 +108,11 @@ def add_method(
         steps["Pool"] = f"The probabilities of {attrs.get('parts')} are averaged, weighted {how}."
     elif method:
         steps["Calibration"] = f"The forecast records its method as “{method}”."
+    if attrs.get("persistence"):
+        steps["Years ahead"] = (
+            "Each lead is fitted by itself, which removes the models' drift. Targets that overlap "
+            "or persist count as fewer cases, and no forecast is trained on one that overlaps it."
+        ) + " The observed trend is a predictor too." * (attrs.get("method") != "ols")
     if attrs.get("neighbourhood", 0) and place_of(main_of(forecast)).dims:
         steps["Wider signals"] = (
             "A few decades are little to learn from at one place. So each model's field over the "

@@ -7,7 +7,7 @@ import xarray as xr
 
 from xclimprob.errors import InputError
 from xclimprob.forecast.climatology import tempered
-from xclimprob.seasonal.methods import cellwise, days, linear, patterns, regressor
+from xclimprob.seasonal.methods import cellwise, days, decadal, linear, patterns, regressor
 from xclimprob.seasonal.settings import Settings
 from xclimprob.seasonal.training import Variables
 
@@ -48,6 +48,8 @@ def method_of(settings: Settings, several_predictors: bool) -> Method:
         return Method(days.fit, days.combine)
     if settings.regressor:
         return Method(regressor.fit, regressor.combine)
+    if settings.persistence:
+        return Method(decadal.fit)
     name = settings.method
     if name not in METHODS:
         raise InputError(f"There is no method {name!r}; choose one of {', '.join(METHODS)}.")
