@@ -175,6 +175,8 @@ def test_a_saved_fit_takes_the_new_start_as_it_comes(data, forecast, tmp_path):
         (lambda r, o: r.prob.window(years=(0, 3)), "first whole year"),
         (lambda r, o: r.prob.window(years=(8, 11)), "do not cover"),
         (lambda r, o: o.prob.window(years=(2, 5)), "needs runs"),
+        (lambda r, o: r.prob.regress_downscale(o).prob.error_budget(), "no error budget"),
+        (lambda r, o: chain(r, dated(o, "YS-OCT")), "months=12"),
         (lambda r, o: chain(r, o, method="emos"), "overlap"),
         (lambda r, o: chain(r, dated(o, "MS").prob.season("JJA")), "yearly observations"),
         (lambda r, o: chain(r, o.sel(time=slice(2002, None))), "Too few years"),

@@ -19,6 +19,8 @@ def error_budget(forecast: xr.Dataset | xr.DataArray) -> xr.DataArray:
             'regress_downscale with method "shrinkage" or "ols" and one predictor, '
             "before mme_combine."
         )
+    if fitted[1].persistence:
+        raise InputError("Decadal forecasts average several regressions, and have no error budget.")
     budget, training = linear.budget(*fitted), fitted[0]
     if "dry_share" in training:
         # Where the fit was drawn towards climatology, what that adds is unexplained.

@@ -212,13 +212,16 @@ def _over_years(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
     """Every run of years that is as long as the targets, from days, months or single years."""
     observed, starts = periods_of(record), np.unique(month_numbers(wanted.time) % 12)
     if not (observed.in_days or (observed.months == 1 and not observed.one_a_year)):
-        if observed.months not in (None, 12) or not observed.one_a_year:
+        # A calendar year is stamped at its beginning, its middle or its end.
+        stamp = observed.calendar_months[0]
+        known = observed.months == 12 or (observed.months is None and stamp in (1, 6, 7, 12))
+        if not (known and observed.one_a_year):
             raise InputError(
                 f"The forecasts are for {wanted.season}, and the observations for "
                 f"{observed.season}. Give daily, monthly or yearly observations, and take any "
-                "window of years of the runs with .prob.window(years=...)"
+                "window of years of the runs with .prob.window(years=...). If each observation "
+                "is of the year that begins at its date, say so with .assign_coords(months=12)"
             )
-        # A year's stamp may be anywhere in it.
         yearly = record if observed.months else _with_times(record, 12 * observed.years, 12)
         record = _relabelled(yearly, Periods(wanted.time, 12)).assign_coords(months=12)
     return _relabelled(aggregate(record, starts, wanted.months or 12), wanted)

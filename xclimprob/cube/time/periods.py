@@ -236,7 +236,9 @@ class Periods:
             return self._dates if single else ""
         if self.width > 1 and self.months == 12 * self.width and (self._first % 12 == 0).all():
             year = self.years.flat[0]
-            return f"{year}–{year + self.width - 1}" if single else f"{self.width}-year periods"
+            return (
+                f"{year}–{year + self.width - 1}" if single else f"{self.width}-year periods from"
+            )
         if self.by_year or self.months is None or (self.months, *set(self._first % 12)) == (12, 0):
             return str(self.years.flat[0]) if single else ""
         if not single:

@@ -43,7 +43,7 @@ def window_of_years(runs: xr.DataArray, years: Any, how: How = None) -> xr.DataA
                 f"The runs do not cover years {first}–{last}. Their leads go from {leads.min()} to "
                 f"{leads.max()} months, and year 1 is the first whole year. Choose another window"
             )
-    sums = aggregate(runs, begins, months, how, leads=np.concatenate(chosen))
+    sums = _sums(runs, begins, months, how, np.concatenate(chosen))
     reached = reached_times(runs, month_numbers(sums["time"]), sums["lead"].values)
     sums = _merged(sums if reached.all() else sums.isel(time=reached), chosen)
     counted = {_YEAR_ONE: origin, _YEARS: months // 12}
@@ -65,7 +65,7 @@ def in_years_of(runs: xr.DataArray, fitted: xr.DataArray, any_start: bool) -> xr
     whole = whole[np.isin(whole // 12, leads // 12)]
     if not whole.size:
         return None
-    return _at_leads(aggregate(runs, begins, months, leads=whole), leads, any_start)
+    return _at_leads(_sums(runs, begins, months, None, whole), leads, any_start)
 
 
 def years_label(lead: xr.DataArray) -> list[str] | None:
@@ -123,6 +123,14 @@ def _whole_leads(runs: xr.DataArray, begins: np.ndarray, months: int) -> np.ndar
         some = held.any([dim for dim in held.dims if dim != "lead"]).values
         return leads[some] if some.any() else leads
     return leads
+
+
+def _sums(
+    runs: xr.DataArray, begins: np.ndarray, months: int, how: How, leads: np.ndarray
+) -> xr.DataArray:
+    """Most of a monthly cube is padding, so the leads that no window needs are never read."""
+    needed = runs.sel(lead=slice(leads.min(), leads.max() + months - 1))
+    return aggregate(needed, begins, months, how, leads)
 
 
 def _merged(sums: xr.DataArray, groups: list[np.ndarray]) -> xr.DataArray:
