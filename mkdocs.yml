@@ -21,6 +21,7 @@ nav:
   - index.md
   - Guides:
       - seasonal.md
+      - subseasonal.md
       - decadal.md
       - verification.md
       - plots.md

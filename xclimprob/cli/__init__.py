@@ -22,7 +22,7 @@ app = typer.Typer(
 )
 
 # Each is a function of the same name in the module of the same name.
-for _name in ("demo", "seasonal", "verify", "forecast", "project", "inspect"):
+for _name in ("demo", "seasonal", "subseasonal", "verify", "forecast", "project", "inspect"):
     _command = getattr(importlib.import_module(f"xclimprob.cli.{_name}"), _name)
     app.command(_name, cls=Command)(with_shared_options(_command))
 

@@ -32,6 +32,16 @@ def period(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def day_windows(entries: list[str]) -> list[tuple[int, int]]:
+    """Entries such as ``8-14``, or ``3`` for one day."""
+    windows = []
+    for entry in items(entries):
+        if not (found := re.fullmatch(r"([0-9]{1,4})(?:[-–:]([0-9]{1,4}))?", entry)):
+            raise InputError(f"Cannot use {entry!r} in --days. Give a first and last day: 8-14.")
+        windows.append((int(found[1]), int(found[2] or found[1])))
+    return windows
+
+
 def mode_counts(text: str) -> int | list[int]:
     """``"3"`` as ``3``, and ``"5,4,3"`` as ``[5, 4, 3]``."""
     words = items([text])

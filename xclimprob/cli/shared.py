@@ -13,6 +13,7 @@ from typer.core import TyperCommand
 from xclimprob.cli.advice import settled_by
 from xclimprob.cli.cluster import computing_on
 from xclimprob.cli.config import load_config
+from xclimprob.cli.job import Job
 from xclimprob.engine.scheduler import settings
 
 
@@ -46,16 +47,18 @@ def _run(
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The command with the options of ``_run`` after its own."""
-    own = inspect.signature(command, eval_str=True).parameters
+    """The command with the options of ``_run`` after its own. A `Job` stands for its fields."""
+    own = dict(inspect.signature(command, eval_str=True).parameters)
+    fields = dict(inspect.signature(Job).parameters) if own.pop("job", None) else {}
     _, *shared = inspect.signature(_run).parameters.values()
 
     @functools.wraps(command)
     def extended(**given: Any) -> None:
         given = {k: v.expanduser() if isinstance(v, Path) else v for k, v in given.items()}
-        _run(functools.partial(command, **{name: given.pop(name) for name in own}), **given)
+        job = [Job(**{name: given.pop(name) for name in fields})] if fields else []
+        _run(functools.partial(command, *job, **{name: given.pop(name) for name in own}), **given)
 
-    parameters = [*own.values(), *shared]
+    parameters = [*fields.values(), *own.values(), *shared]
     extended.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     extended.__annotations__ = {
         p.name: p.annotation for p in parameters if p.annotation is not p.empty

@@ -25,7 +25,7 @@ def print_scores(scores: xr.Dataset) -> None:
         for index in np.ndindex(score.shape):
             one = score[index]
             labels = ", ".join(
-                f"{dim} {one[dim].values}" for dim in score.dims if dim in one.coords
+                f"{dim} {_label(one[dim])}" for dim in score.dims if dim in one.coords
             )
             value = one.item()
             text = f"{value:,.0f}" if name == "count" else _figure(value, score.attrs.get("units"))
@@ -60,15 +60,22 @@ def _skill_rows(forecast: xr.Dataset, baseline: tuple[int, int] | None) -> dict[
     skill = forecast.prob.skill(scores=["rpss", "crpss"], baseline=baseline)
     coverage = forecast.prob.calibration(scores="coverage", levels=0.9)["coverage"]
     figures = skill.assign(coverage=100 * coverage.squeeze("nominal", drop=True)).compute()
-    rows = {"At lead": _each(figures["lead"], "{:>6}")} if "lead" in figures.dims else {}
+    rows = {"At lead": list(map(_label, figures["lead"]))} if "lead" in figures.dims else {}
     rows["Tercile skill (RPSS)"] = _each(figures["rpss"], "{:+.3f}")
     rows["Distribution skill (CRPSS)"] = _each(figures["crpss"], "{:+.3f}")
     rows["90 % intervals held"] = _each(figures["coverage"], "{:.1f} %")
-    return rows
+    widths = [max(map(len, column)) for column in zip(*rows.values(), strict=True)]
+    return {name: "  ".join(map(str.rjust, cells, widths)) for name, cells in rows.items()}
 
 
-def _each(figure: xr.DataArray, spelling: str) -> str:
-    return "  ".join(map(spelling.format, figure.values.ravel()))
+def _each(figure: xr.DataArray, spelling: str) -> list[str]:
+    return list(map(spelling.format, figure.values.ravel()))
+
+
+def _label(label: xr.DataArray) -> str:
+    from xclimprob.plot.labels import lead_name
+
+    return lead_name(label) if label.dtype.kind == "m" else str(label.values)
 
 
 def quantile_table(forecast: xr.Dataset, inner: float) -> xr.Dataset:

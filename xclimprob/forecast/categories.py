@@ -40,7 +40,7 @@ def tercile_probs(
     variable: str | None = None,
 ) -> xr.DataArray:
     """Probabilities along ``category``, with the edges as coordinates."""
-    forecast, levels = _by_target(obj, variable), checked_levels(levels)
+    forecast, levels = by_target(obj, variable), checked_levels(levels)
     choice = "" if edges is not None else _choice(forecast, climatology, baseline)
     if edges is not None:
         chosen = climatologies.given_edges(_increasing(forecast, edges))
@@ -75,7 +75,7 @@ def category_edges(
     levels: Sequence[float] = TERCILES,
 ) -> Edges:
     """The edges that ``tercile_probs`` uses with the same arguments."""
-    forecast, levels = _by_target(obj), checked_levels(levels)
+    forecast, levels = by_target(obj), checked_levels(levels)
     climatologies.check_baseline(baseline)
     choice = _choice(forecast, climatology, baseline)
     if choice != "observed":
@@ -113,7 +113,7 @@ def category_names(edge_count: int, levels: Sequence[float]) -> list[str]:
     return [f"category {k + 1}" for k in range(edge_count + 1)]
 
 
-def _by_target(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.Dataset:
+def by_target(obj: xr.Dataset | xr.DataArray, variable: str | None = None) -> xr.Dataset:
     """Runs take the dates of their targets, which are what a climatology belongs to."""
     from xclimprob.cube.roles import as_cube
     from xclimprob.cube.time.runs import as_targets, is_runs

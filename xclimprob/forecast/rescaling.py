@@ -46,7 +46,7 @@ def convert(obj: xr.Dataset | xr.DataArray, units: str, variable: str | None = N
         labels = forecast.coords.to_dataset().assign_attrs(forecast.attrs)
         labels = labels.drop_vars([n for n in labels.coords if "time" in labels[n].dims])
         past = factors(labels.assign_coords(time=forecast["training_time"].values), units)[0]
-        past = xr.Variable(("training_time",) * past.ndim, past.data)
+        past = xr.Variable(["training_time" if d == "time" else d for d in past.dims], past.data)
     return _mapped(forecast, (scale, past), (0, 0), units)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.periods import periods_of, season_label
+from xclimprob.cube.time.periods import in_days, periods_of, season_label
 from xclimprob.cube.units import canonical
 from xclimprob.forecast import products
 from xclimprob.forecast.dataset import describe
@@ -22,9 +22,10 @@ def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
     if "lead" in latest.dims:
         latest = latest.sortby("lead").isel(lead=0)
     if "observed" in latest and latest["observed"].notnull().any():
+        target = "target" if in_days(latest) else "season"
         yield (
-            "The latest season in these files has already been observed, so this is a hindcast: "
-            "the forecast that this method gives without seeing that season."
+            f"The latest {target} in these files has already been observed, so this is a hindcast: "
+            f"the forecast that this method gives without seeing that {target}."
         )
     if season := latest.attrs.get("model_season"):
         yield (
@@ -41,7 +42,13 @@ def cautions(latest: xr.Dataset, models: xr.Dataset | None) -> Iterator[str]:
     median = products.quantile(latest, 0.5).compute()
     known, units = median.notnull(), describe(latest)[1]
     for label, limit, guess in _MISLABELLED:
-        if canonical(units) == label and known.any() and (high := median.quantile(0.9)) > limit:
+        usual = label == "degC" or not in_days(latest)
+        if (
+            canonical(units) == label
+            and usual
+            and known.any()
+            and (high := median.quantile(0.9)) > limit
+        ):
             yield (
                 f"The observations' file gives its units as {units}, but values such as "
                 f"{number(high, 0)} look like {guess}. Amounts keep the file's label; "
@@ -64,7 +71,7 @@ def absent_models(models: xr.DataArray, latest: xr.Dataset) -> list[str]:
     if "lead" in latest.dims:
         latest = latest.sortby("lead").isel(lead=0)
     if "lead" in models.dims:
-        models = models.sel(lead=latest["lead"].item())
+        models = models.sel(lead=latest["lead"].values)
     if "time" in models.dims:
         (at,) = periods_of(latest).positions_in(periods_of(models))
         if at < 0:

@@ -7,13 +7,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.errors import InputError
-from xclimprob.forecast.categories import tercile_probs
+from xclimprob.forecast.categories import by_target, tercile_probs
 from xclimprob.forecast.climatology import fitted_climatology
 from xclimprob.forecast.distribution import Distribution
 from xclimprob.forecast.edges import Years
-from xclimprob.forecast.kinds import as_forecast, distribution_of
+from xclimprob.forecast.kinds import distribution_of
 from xclimprob.plot import labels, style
 
 _FAR = 0.002
@@ -27,7 +27,7 @@ def plot_density(
     obj: xr.Dataset | xr.DataArray, *, baseline: Years | None = None, ax: Any = None
 ) -> Any:
     """The latest forecast's density over its climatology's, shaded by tercile."""
-    whole = one_place(as_forecast(obj))
+    whole = one_place(by_target(obj))
     forecast = labels.latest(whole)
     curves = _curves(whole, baseline, 16 if "sample" in forecast else 300)
     drawn = style.panels(curves, ["x", "category"], ax, (6.4, 4.2))
@@ -53,7 +53,7 @@ def plot_exceedance(
     obj: xr.Dataset | xr.DataArray, *, baseline: Years | None = None, ax: Any = None
 ) -> Any:
     """The chance of more than each amount, for the latest forecast and its climatology."""
-    whole = one_place(as_forecast(obj))
+    whole = one_place(by_target(obj))
     forecast = labels.latest(whole)
     drawn = style.panels(_curves(whole, baseline, 300), ["x", "category"], ax, (6.4, 4.2))
     for one, part, _ in drawn:
@@ -80,6 +80,8 @@ def one_place(forecast: xr.Dataset) -> xr.Dataset:
 
 
 def _climatology(whole: xr.Dataset, baseline: Years | None) -> Distribution | None:
+    if in_days(whole) and (baseline or "climatology_mu" not in whole):
+        return None  # A sample of overlapping windows gives edges, but no curve.
     if "climatology_mu" in whole:
         return distribution_of(fitted_climatology(labels.latest(whole), baseline))
     if whole.attrs.get("method") == "raw" and whole.sizes.get("time", 0) > 3:

@@ -8,11 +8,13 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from xclimprob.cube.roles import as_cube
+from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import Periods, periods_of
+from xclimprob.cube.time.runs import has_day_leads
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
+from xclimprob.forecast.categories import by_target
 from xclimprob.forecast.dataset import describe, observed_record
-from xclimprob.forecast.kinds import as_forecast
 from xclimprob.plot import labels, style
 from xclimprob.plot.curves import one_place
 
@@ -25,10 +27,14 @@ def plot_fan(
     ax: Any = None,
 ) -> Any:
     """The median and central intervals along time (or lead), with the observations."""
-    forecast = one_place(as_forecast(obj))
+    forecast = one_place(by_target(obj))
+    if obs is not None and has_day_leads(forecast):
+        obs = match_observations(obs, forecast)
     if forecast.sizes.get("lead", 0) > 1 and "time" in forecast.dims:
         plume = labels.latest(forecast)
         forecast = plume.swap_dims(lead="time") if plume["time"].ndim else forecast
+    if "time" in forecast.dims and periods_of(forecast).most_days:
+        raise InputError("A fan joins windows of one length; select those leads first")
     dim = next((d for d in ("time", "lead") if forecast.sizes.get(d, 0) > 1), None)
     if dim is None:
         raise InputError("A fan needs several times or leads; for one, use .prob.plot.density()")
@@ -39,7 +45,7 @@ def plot_fan(
         raise InputError("There is no forecast at this place; choose one with data")
     record = _record(forecast, obs, dim)
     if record is not None and dim == "time" and "time" in record.dims:
-        record = _around(record, bands["time"], "observed" in forecast)
+        record = _around(record, bands["time"], "observed" in forecast, has_day_leads(forecast))
     drawn = style.panels(bands, [dim, "bound", "nominal"], ax, (8.0, 4.2))
     for one, part, _ in drawn:
         part = part.dropna(dim, how="all").transpose("nominal", "bound", dim)
@@ -74,9 +80,11 @@ def _record(forecast: xr.Dataset, obs: xr.DataArray | None, dim: str) -> xr.Data
     return None if record is None else record.compute()
 
 
-def _around(record: xr.DataArray, time: xr.DataArray, verifying: bool) -> xr.DataArray:
+def _around(record: xr.DataArray, time: xr.DataArray, verifying: bool, daily: bool) -> xr.DataArray:
     """As much of a long record as gives the fan its context without dwarfing it."""
     shown, recorded = Periods(np.atleast_1d(time.values)), periods_of(record)
+    if daily:
+        return record.isel(time=recorded.day_numbers >= shown.day_numbers.min() - 60)
     reach = max((0 if verifying else 8) * np.ptp(shown.decimal_years), 2)
     keep = recorded.decimal_years >= shown.decimal_years.min() - reach - 1e-6
     if shown.one_a_year and shown.in_seasons_of(recorded).all():

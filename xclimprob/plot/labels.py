@@ -8,7 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.quantities import subject_of
-from xclimprob.cube.time.periods import Periods, periods_of, season_label
+from xclimprob.cube.time.periods import Periods, days_of, lead_label, periods_of, season_label
+from xclimprob.cube.time.runs import has_day_leads, starts_of
 from xclimprob.cube.time.years import years_label
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
@@ -21,7 +22,7 @@ Labelled = xr.Dataset | xr.DataArray
 CATEGORY_NAMES = {"below": "Below normal", "normal": "Near normal", "above": "Above normal"}
 
 
-_MOST_PADDING = 24
+_MOST_PADDING, _MOST_PADDED_DAYS = 24, 120
 
 
 def latest(obj: Labelled) -> Any:
@@ -30,8 +31,8 @@ def latest(obj: Labelled) -> Any:
         raise InputError(f"There is nothing to show: the selection along {empty[0]!r} is empty")
     if "time" not in obj.dims:
         return obj
-    values = main_variable(obj) if is_forecast(obj) else obj
-    order = np.argsort(obj["time"].values)[::-1][:_MOST_PADDING]
+    values, daily = main_variable(obj) if is_forecast(obj) else obj, has_day_leads(obj)
+    order = np.argsort(obj["time"].values)[::-1][: _MOST_PADDED_DAYS if daily else _MOST_PADDING]
     if isinstance(values, xr.Dataset):
         return obj.isel(time=order[0])
     last = next((k for k in order if values.isel(time=k).notnull().any()), order[0])
@@ -39,7 +40,7 @@ def latest(obj: Labelled) -> Any:
         known, leads = values.isel(time=last).notnull(), obj["lead"].values
         shortest = leads[known.any(set(known.dims) - {"lead"}).values].min(initial=leads.max())
         periods = periods_of(obj)
-        later = periods.months_after(periods[last])
+        later = periods.time - periods.time[last] if daily else periods.months_after(periods[last])
         at_lead, at_time = np.nonzero((leads - shortest)[:, None] == later)
         if at_lead.size > 1:
             chosen = obj.isel(lead=xr.Variable("lead", at_lead), time=xr.Variable("lead", at_time))
@@ -88,11 +89,26 @@ def period_label(obj: Labelled) -> str:
     time = obj["time"]
     if time.size == 0:
         return ""
+    if has_day_leads(obj) and time.dims == ("lead",) and time.size > 1:
+        return f"started {start_label(obj)}"
+    if time.size == 1 and "days" in obj.coords and (has_day_leads(obj) or obj["days"].max() > 1):
+        return season_label(obj)
     if time.size > 1:
         return f"{season_label(obj)} {span(Periods(np.asarray(time)).years)}".strip()
     if time.dtype.kind in "MO" and "months" not in obj.coords:
         return str(time.dt.strftime("%d %b %Y").item()).lstrip("0")
     return season_label(obj)
+
+
+def start_label(obj: Labelled) -> str:
+    """The date of the latest start of a forecast of days or weeks."""
+    return Periods(np.atleast_1d(starts_of(obj).values.max()), days=1).label
+
+
+def lead_name(lead: xr.DataArray) -> str:
+    """One lead, such as "week 2", or "lead 1" in months."""
+    value = lead.values.ravel()[0]
+    return lead_label(value, days_of(lead)) if lead.dtype.kind == "m" else f"lead {value:g}"
 
 
 def span(years: np.ndarray) -> str:
@@ -164,8 +180,9 @@ def _name(label: xr.DataArray, with_target: bool = False) -> str:
         return period_label(label)
     if label.name == "lead" and (years := years_label(label)):
         return f"{period_label(label)}, {years[0]}" if with_target else years[0]
-    if label.name == "lead" and with_target and "time" in label.coords:
-        return f"{period_label(label)}, lead {value:g}"
+    if label.name == "lead" and label.dtype.kind in "iufm":
+        dated = with_target and "time" in label.coords
+        return f"{period_label(label)}, {lead_name(label)}" if dated else lead_name(label)
     if label.dtype.kind in "iuf":
         return f"{label.name} {value:g}"
     if label.name == "station":

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.time.calendars import DAY
 from xclimprob.cube.time.years import years_label
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
@@ -15,7 +16,7 @@ from xclimprob.verify.resampling import FEWEST_DRAWS
 from xclimprob.verify.significance import field_significance, significance
 from xclimprob.verify.skill import skill
 
-_LEAST_REACH = 0.2
+_LEAST_REACH, _MOST_WINDOWS = 0.2, 12
 # A score's name in words, and its value for a forecast without skill.
 SCORES: dict[str, tuple[str, float | None]] = {
     "rpss": ("Ranked probability skill score", 0),
@@ -90,12 +91,19 @@ def plot_score_lines(
         raise InputError("These scores are single numbers; for maps use .prob.skill(dim='time')")
     lines = style.lines(values, along[0], "statistic")
     ax, x = style.new_axes(ax, (8.0, 4.2)), style.time_axis(values[along[0]])
+    axis = {"time": "", "lead": "Lead (months)"}.get(
+        str(along[0]), labels.array_label(values[along[0]])
+    )
+    if windows := x.dtype.kind == "m":
+        windows = 1 < x.size <= _MOST_WINDOWS and np.max(values.coords.get("days", 1)) > 1
+        names = [labels.lead_name(lead) for lead in values[along[0]]]
+        x, axis = (np.array(names), "") if windows else (x / DAY + 1, "Day of the run")
     if years := years_label(values[along[0]]):
-        x = np.array(years)
+        x, axis = np.array(years), ""
     named = x.dtype.kind in "USO"
     x = np.array([style.literal(name, 24) for name in x]) if named else x
     for line, look in lines:
-        look |= {"linestyle": "none"} if named and not years else {}
+        look |= {"linestyle": "none"} if named and not (windows or years) else {}
         if "statistic" in line.dims:
             ends = (line.sel(statistic=end).values for end in ("lower", "upper"))
             ax.vlines(x, *ends, color=look["color"], alpha=0.5)
@@ -112,9 +120,6 @@ def plot_score_lines(
     style.space_ticks(ax, x)
     if named:
         ax.set_xticks(range(len(x)), x, rotation=30, ha="right", rotation_mode="anchor")
-    axis = {"time": "", "lead": "" if years else "Lead (months)"}.get(
-        str(along[0]), labels.array_label(values[along[0]])
-    )
     title = labels.subject(result) if "quantity" in result.attrs else ""
     return style.tidy(ax, title, axis, labels.array_label(values, words))
 

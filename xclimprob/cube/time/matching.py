@@ -93,8 +93,9 @@ def require_same_windows(first: xr.Dataset, second: xr.Dataset) -> None:
     """Refuse forecasts of days or weeks that are not about the same targets."""
     ours, theirs = periods_of(first), periods_of(second)
     same = ours.in_days == theirs.in_days and ours.days == theirs.days
-    if same and ours.most_days:
-        same = bool((first["days"] == second["days"]).all())
+    if ours.most_days or theirs.most_days:
+        by_lead = "lead" in first.dims and "lead" in second.dims
+        same = by_lead and bool((first["days"] == second["days"]).all())
     if not same:
         lengths = (
             f"{np.unique(obj['days']).tolist()} days" if "days" in obj.coords else "other periods"

@@ -305,6 +305,17 @@ def window_label(lead: np.timedelta64, days: float) -> str:
     return f"day {ahead + 1:g}" if days == 1 else f"days {ahead + 1:g}–{ahead + days:g}"
 
 
+def lead_label(lead: np.timedelta64, days: float | None) -> str:
+    """As `window_label`, but "week 2" or "weeks 3–4" for whole weeks of a run."""
+    ahead = float(lead / DAY)
+    if days is None:
+        return f"{ahead:g} days ahead"
+    if ahead % 7 or days % 7:
+        return window_label(lead, days)
+    first, last = ahead / 7 + 1, (ahead + days) / 7
+    return f"week {last:g}" if first == last else f"weeks {first:g}–{last:g}"
+
+
 def on_calendar(array: xr.DataArray, calendars: Iterable[str | None]) -> xr.DataArray:
     """Note the calendar that the array's parts share. Parts that differ take the real one."""
     first, *others = set(calendars) or {None}

@@ -113,3 +113,13 @@ def blocks_of(periods: Periods, verified: np.ndarray) -> np.ndarray:
             f"of {shortest:g} days. The targets cover {periods[verified].span}; verify more"
         )
     return (np.interp(days, known, elapsed) * count // (elapsed[-1] + 1e-6)).astype(int)
+
+
+def other_blocks(periods: Periods, validation: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each time's block, and as (block, time) the times that are clear of that block's days."""
+    _, which = np.unique(blocks_of(periods, np.ones(len(periods), bool)), return_inverse=True)
+    blocks = np.arange(which.max() + 1)[:, None]
+    usable = (
+        which < blocks if validation == "forward" else abs(which - blocks) > int(validation) // 2
+    )
+    return which, usable & ~np.array([periods.overlaps_any(periods[which == k]) for k in blocks])

@@ -60,6 +60,15 @@ def window(runs: xr.DataArray, days: Days, how: How = None) -> xr.DataArray:
     return result if listed else _one_lead(result)
 
 
+def whole_weeks(runs: xr.DataArray) -> list[tuple[int, int]]:
+    """The weeks of the runs that steps of a day or less cover."""
+    leads = np.atleast_1d(runs["lead"].values)
+    lengths = np.broadcast_to(runs["days"].values, leads.shape)
+    weeks = [(day, day + 6) for day in range(1, int(leads.max() / DAY) + 1, 7)]
+    held = (_steps_of(leads, lengths, *week, sampled=True) is not None for week in weeks)
+    return [week for week, whole in zip(weeks, held, strict=True) if whole]
+
+
 def _one_lead(cube: xr.DataArray) -> xr.DataArray:
     return cube.squeeze("lead") if "lead" in cube.dims else cube
 

@@ -163,6 +163,13 @@ class _Axes:
     def _leads(self, targets: Times) -> np.ndarray | None:
         """Months or days from each block's start to its first target, where the tags tell."""
         weekly = targets.days and not self.blocks[0].has_time_rows
+        middles = [
+            re.fullmatch(r"([0-9]{1,3}(\.5)?) days", b.tags.get("l", "")) for b in self.blocks
+        ]
+        if targets.days and not weekly and all(middles):
+            days = np.array([float(found[1]) for found in middles if found]) - targets.days / 2
+            whole = days.min() >= 0 and not (days % 1).any()
+            return (86400 * days).astype("timedelta64[s]") if whole else None
         if not (weekly or targets.months is not None) or "lead" in self.coords:
             return None
         if all("s" in block.tags for block in self.blocks):

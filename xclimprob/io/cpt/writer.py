@@ -12,7 +12,9 @@ import xarray as xr
 
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
-from xclimprob.cube.time.periods import Periods, days_of
+from xclimprob.cube.time.calendars import DAY
+from xclimprob.cube.time.periods import Periods, days_of, periods_of, window_label
+from xclimprob.cube.time.runs import as_targets, has_day_leads
 from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import is_forecast
 from xclimprob.io.cpt.blocks import NAMESPACE
@@ -32,7 +34,7 @@ def prepare_cpt(dataset: xr.Dataset) -> xr.Dataset:
         from xclimprob.forecast.categories import tercile_probs
 
         dataset = tercile_probs(dataset).to_dataset(name="probability")
-    fields = {name: _arranged(as_cube(dataset[name])) for name in dataset.data_vars}
+    fields = {name: _arranged(as_targets(as_cube(dataset[name]))) for name in dataset.data_vars}
     if len({field.dims for field in fields.values()}) > 1:
         raise InputError("CPT fields must share their dimensions. Save one variable at a time.")
     return xr.Dataset(fields)
@@ -46,8 +48,12 @@ def _arranged(cube: xr.DataArray) -> xr.DataArray:
         raise InputError("CPT needs times for stations and indices. Save this as CSV or NetCDF.")
     if cube.dtype.kind not in "fiub" or not cube.size:
         raise InputError(f"CPT holds numbers, and {cube.name!r} has none.")
-    if "lead" in cube.coords and cube["lead"].dtype.kind == "m":
-        raise InputError("CPT holds leads in months only. Save this as NetCDF.")
+    if has_day_leads(cube):
+        dates = periods_of(cube).day_numbers
+        if any(
+            np.any(days % 1) for days in (dates, cube["lead"] / DAY, cube.coords.get("days", 1))
+        ):
+            raise InputError("CPT holds whole days, from midnight. Save this as NetCDF or CSV.")
     check_size({str(dim): size for dim, size in cube.sizes.items()})
     if "category" in cube.dims and set(cube["category"].values) == set(TERCILES):
         cube = cube.sel(category=list(TERCILES))
@@ -129,14 +135,22 @@ def _blocks(cube: xr.DataArray, whole: xr.DataArray, members: list[Any]) -> Iter
     *outer, row_dim, column_dim = cube.dims
     categories, chances = whole.sizes.get("category", 0), unequal_chances(whole)
     labels = {dim: cube[dim].values for dim in outer}
-    periods = _periods(cube) if "time" in cube.dims else []
-    rows = periods if row_dim == "time" else number_texts(cube["lat"].values, _MISSING)
+    leads = [cube.isel(lead=at) for at in range(cube.sizes.get("lead", 0))] or [cube]
+    spelled = [_periods(one) if "time" in cube.dims else [] for one in leads]
+    latitudes = number_texts(cube["lat"].values, _MISSING) if row_dim != "time" else []
+    uneven = has_day_leads(whole) and periods_of(whole).most_days
     percent = bool(categories) and cube.attrs.get("units", "1") == "1"
     layout, heading = _layout_tags(cube, percent), _heading(cube)
     width = cube.sizes[column_dim]
     for index in np.ndindex(cube.shape[:-2]):
         at = dict(zip(outer, index, strict=True))
-        tags = _field_tags(cube.name, {dim: labels[dim][at[dim]] for dim in outer}, members)
+        own, name = {dim: labels[dim][at[dim]] for dim in outer}, cube.name
+        lead, periods = leads[at.get("lead", 0)], spelled[at.get("lead", 0)]
+        if "lead" in own and has_day_leads(cube):
+            own["lead"] = window_label(own["lead"], days_of(lead) or 1).replace("–", "-")
+            # A field's periods have one length.
+            name = f"{name}_{days_of(lead):g}d" if uneven else name
+        tags, rows = _field_tags(name, own, members), latitudes or periods
         if categories:
             number = labels["category"][at["category"]]
             chance = 1 / categories if chances is None else chances[number - 1]
@@ -199,7 +213,7 @@ def _periods(cube: xr.DataArray) -> list[str]:
     if len(set(days)) < len(days):
         raise InputError("CPT holds at most one value a day. Take daily means first.")
     length = days_of(cube) or 0
-    if length < 1 or (length == 1 and Periods(time.values).in_days):
+    if length < 1 or (length == 1 and Periods(time.values).in_days and not has_day_leads(cube)):
         return days
     last = (time.to_index() + datetime.timedelta(days=length - 1)).strftime("%Y-%m-%d")
     return [f"{start}/{end}" for start, end in zip(days, last, strict=True)]
@@ -208,6 +222,12 @@ def _periods(cube: xr.DataArray) -> list[str]:
 def _lead_tag(cube: xr.DataArray, at: dict[Hashable, int]) -> dict[str, str]:
     if "lead" not in cube.coords or cube["lead"].dims not in ((), ("lead",)):
         return {}
+    if has_day_leads(cube):
+        one = cube.isel(lead=at["lead"]) if "lead" in at else cube
+        if "time" not in at:
+            return {"L": f"{one['lead'].values / DAY + (days_of(one) or 1) / 2:g} days"}
+        start = one["time"].values[at["time"]] - one["lead"].values
+        return {"S": str(np.datetime_as_string(start, "m"))}
     lead = int(cube["lead"].values[at.get("lead", ())])
     if "time" not in cube.dims or cube["time"].dtype.kind in "iu" or "months" not in cube.coords:
         return {"lead": str(lead)} if "lead" in at else {}

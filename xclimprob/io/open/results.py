@@ -47,6 +47,8 @@ def open_saved(path: PathLike) -> xr.Dataset:
         cells //= chunks[dim]
     # The same names in every process, or a save of its products could not be resumed.
     chunked = dataset.chunk(chunks, token=repr((str(path), stamp(path))))
+    if "days" in dataset.coords:  # Laying out any job needs it.
+        chunked = chunked.assign_coords(days=dataset.variables["days"].compute())
     chunked.set_close(dataset.close)
     return chunked
 

@@ -21,6 +21,7 @@ _COORDINATES: dict[Any, dict[str, str]] = {
     "station": {"cf_role": "timeseries_id"},
     "member": {"long_name": "ensemble member"},
     "lead": {"long_name": "whole months from the start to the target's first month"},
+    "days": {"long_name": "length of the target in days"},
     "months": {"long_name": "length of the target in months"},
 }
 # These describe how an input was stored, and would corrupt a result.
@@ -53,6 +54,8 @@ def with_cf_metadata(dataset: xr.Dataset) -> xr.Dataset:
         elif name in ("lat", "lon"):
             attrs |= _COORDINATES[name]
         variable.attrs = {"long_name": str(name).replace("_", " "), **_COORDINATES.get(name, {})}
+        if name == "lead" and variable.dtype.kind == "m":
+            variable.attrs["long_name"] = "time from the start to the target's beginning"
         variable.attrs |= attrs
     attrs = _storable(dataset.attrs)
     first = next(iter(dataset.data_vars.values()))

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.errors import InputError
-from xclimprob.io.tables.columns import name_key, units_in
+from xclimprob.io.tables.columns import durations, name_key, units_in
 from xclimprob.io.tables.stations import degrees, label_axis, station_positions
 from xclimprob.io.text.axes import check_size, time_axis
 from xclimprob.io.text.cells import numbers
@@ -30,19 +30,24 @@ class RowAxes:
             times = Times(times.values, days=float(frame[roles["days"]].iloc[0]))
         if "lead" in roles and (units := units_in(roles["lead"])):
             raise InputError(
-                f"Leads in a table are whole months, not {units}. Keep the rows of one lead, give "
-                "their target dates in a column named date, and remove the leads."
+                f"Numbers for leads in a table are whole months, not {units}. Give each target's "
+                "first day in a column named date, and write its lead as in '7 days'."
             )
         positions, self.coords = time_axis(times)
         self.positions = {"time": positions}
         for role in (role for role in (*_LABEL_ROLES, *_NUMBER_ROLES) if role in roles):
             self.add(role, frame[roles[role]])
+        if "days" in roles and "lead" in self.positions:
+            lengths = frame[roles["days"]].groupby(self.positions["lead"]).first().to_numpy(float)
+            self.coords["days"] = ("lead", lengths) if np.ptp(lengths) else lengths[0]
         self._add_place(frame, roles)
 
     def add(self, dim: str, column: pd.Series) -> None:
         """Add an axis of a column's distinct values; if it has only one, a scalar coordinate."""
         placed = dim in ("station", "region")
-        if dim in _NUMBER_ROLES or (pd.api.types.is_numeric_dtype(column) and not placed):
+        if dim == "lead" and (ahead := durations(column)) is not None:
+            labels, positions = np.unique(ahead, return_inverse=True)
+        elif dim in _NUMBER_ROLES or (pd.api.types.is_numeric_dtype(column) and not placed):
             values = _whole(column) if dim == "lead" else _present(column, numbers(column))
             positions, labels = pd.factorize(values, sort=True)
             labels = labels.astype(int) if (labels == labels.round()).all() else labels

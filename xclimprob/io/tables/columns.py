@@ -129,9 +129,21 @@ def find_roles(frame: pd.DataFrame) -> dict[str, str]:
     roles = {role: name for role, name in roles.items() if role not in doubtful}
     # As we save the length of days and weeks. Any other column of that name is a count.
     if roles.get("time") == "time" and "days" in frame.columns[:-1] and "months" not in roles:
-        lengths = pd.to_numeric(frame["days"], errors="coerce").unique()
-        roles |= {"days": "days"} if len(lengths) == 1 and lengths[0] > 0 else {}
+        lengths = pd.to_numeric(frame["days"], errors="coerce")
+        timed = "lead" in roles and durations(frame[roles["lead"]]) is not None
+        distinct = (
+            lengths.groupby(frame[roles["lead"]]).nunique().max() if timed else lengths.nunique()
+        )
+        roles |= {"days": "days"} if distinct == 1 and (lengths > 0).all() else {}
     return _with_plurals(frame, roles)
+
+
+def durations(column: pd.Series) -> np.ndarray | None:
+    """A column of cells such as ``7 days`` or ``30 hours``; None if it holds anything else."""
+    codes, cells = pd.factorize(column, use_na_sentinel=False)
+    if not all(re.fullmatch(r"[0-9]{1,4}(\.[0-9]+)? (day|hour)s?", str(cell)) for cell in cells):
+        return None
+    return pd.to_timedelta(list(cells)).to_numpy().astype("timedelta64[s]")[codes]
 
 
 def _measures(frame: pd.DataFrame, roles: dict[str, str], role: str) -> bool:

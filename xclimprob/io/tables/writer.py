@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Hashable, Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,8 +81,13 @@ def _column(variable: xr.Variable | None, sizes: dict[Hashable, int]) -> Iterabl
 def _texts(values: np.ndarray) -> list[str]:
     if values.dtype.kind in "fiub":
         return number_texts(values, missing="")
+    cells: Any
     if values.dtype.kind == "M":
         cells = pd.DatetimeIndex(values.ravel()).astype(str)
+    elif values.dtype.kind == "m":
+        hours = values.ravel() / np.timedelta64(1, "h")
+        unit, size = ("hours", 1) if np.nansum(hours % 24) else ("days", 24)
+        cells = [f"{count / size:g} {unit}" if count == count else None for count in hours]
     else:
         cells = values.ravel().astype(str) if values.dtype.kind == "S" else values.ravel()
     return ["" if pd.isna(cell) else _quoted(str(cell)) for cell in cells]

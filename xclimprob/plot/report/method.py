@@ -7,6 +7,7 @@ import xarray as xr
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.runs import has_day_leads
 from xclimprob.forecast.categories import climatology_of
 from xclimprob.plot import labels
 from xclimprob.plot.report.page import Page
@@ -80,7 +81,9 @@ def byline(forecast: xr.Dataset, verified: Verified) -> str:
     if not models and "model" in forecast.coords:
         models = str(forecast["model"].item())
     parts = [f"From {models}" if models else ""]
-    if "lead" in forecast.coords and forecast["time"].dtype.kind == "M":
+    if has_day_leads(forecast):
+        parts.append(f"started on {labels.start_label(labels.latest(forecast))}")
+    elif "lead" in forecast.coords and forecast["time"].dtype.kind == "M":
         latest = labels.latest(forecast)
         start = periods_of(latest).shifted(-int(latest["lead"].item()))
         parts.append(f"started in {pd.Timestamp(start.time[0]):%B %Y}")
@@ -113,7 +116,15 @@ def add_method(
             "Each lead is fitted by itself, which removes the models' drift. Targets that overlap "
             "or persist count as fewer cases, and no forecast is trained on one that overlaps it."
         ) + " The observed trend is a predictor too." * (attrs.get("method") != "ols")
-    if attrs.get("neighbourhood", 0) and place_of(main_of(forecast)).dims:
+    if verified.in_days and attrs.get("method") == "shrinkage":
+        steps["Wider signals"] = (
+            "Models and observations are compared with their own seasonal cycles, so that one fit "
+            "learns from all the starts. The members' spread, earlier starts and the latest "
+            "observations count too, each as far as the training years warrant."
+        )
+    elif (
+        not verified.in_days and attrs.get("neighbourhood", 0) and place_of(main_of(forecast)).dims
+    ):
         steps["Wider signals"] = (
             "A few decades are little to learn from at one place. So each model's field over the "
             "surrounding area and the whole domain, and the long-term trend, serve as predictors "
@@ -128,7 +139,7 @@ def add_method(
     elif bounded:
         steps["Rainfall"] = (
             "Amounts are fitted on a scale that removes their skew, so no probability falls below "
-            "zero. Where seasons without rain are common, they are shared between the categories "
+            "zero. Where periods without rain are common, they are shared between the categories "
             "so that each keeps a third."
         )
     if (combination := attrs.get("combination")) in _COMBINATIONS:
@@ -137,13 +148,15 @@ def add_method(
     period = labels.span(np.clip(baseline, years.min(), years.max()) if baseline else years)
     steps["Categories"] = (
         f"Below, near and above normal are the lowest, middle and highest thirds of the observed "
-        f"climate of {period}, at each place."
+        f"climate of {period}, at each place{' and time of year' * verified.in_days}."
     )
-    steps["Validation"] = _validation(str(attrs.get("validation", "none")))
+    steps["Validation"] = _validation(str(attrs.get("validation", "none")), verified.in_days)
+    limit = "A seasonal forecast says nothing of single days or storms"
+    if verified.in_days:
+        limit = "Skill changes with the time of year, which these scores average over"
     steps["Limits"] = (
         f"The scores rest on {len(set(verified.years))} years, so those of single places are "
-        "noisy: trust broad patterns. A seasonal forecast says nothing of single days or storms, "
-        "and the least likely category still happens."
+        f"noisy: trust broad patterns. {limit}, and the least likely category still happens."
     )
     page.definitions(steps)
     page.subsection("The scores")
@@ -158,11 +171,16 @@ def _record_years(forecast: xr.Dataset, verified: Verified) -> np.ndarray:
     return periods_of(match_observations(verified.obs, main_of(forecast))).years
 
 
-def _validation(scheme: str) -> str:
+def _validation(scheme: str, in_days: bool) -> str:
     if scheme == "forward":
-        return "Each past forecast was fitted only on seasons that had ended before it started."
+        return "Each past forecast was fitted only on periods that had ended before it started."
     if not scheme.isdigit():
         return "The forecast does not record whether past years were left out when it was fitted."
+    if in_days:
+        return (
+            "Each past forecast was fitted without its own year of starts, or its own weeks in a "
+            "record of one year, and without every target that overlaps one of those."
+        )
     left_out = "that year" if scheme == "1" else f"the {scheme} years around it"
     return (
         f"Each past year was forecast with the observations of {left_out} left out of every "

@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import area_weights, place_of
+from xclimprob.cube.time.periods import in_days
 from xclimprob.forecast import products
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.dataset import describe
@@ -21,7 +22,7 @@ from xclimprob.plot.report.page import WIDE, Page
 from xclimprob.verify.skill import skill
 
 _EDGES = ("lower_edge", "upper_edge")
-_MOST_ROWS = 200
+_MOST_ROWS, _MOST_MAPS, _MOST_TIMES = 200, 8, 60
 
 
 class Outlook:
@@ -37,6 +38,8 @@ class Outlook:
         self.hindcasts, self.forecast = hindcasts, labels.latest(hindcasts)
         self.models, self.obs, self.baseline = models, obs, baseline
         self.has_amounts = "probability" not in hindcasts
+        self.in_days = in_days(hindcasts)
+        self.targets = "outcomes" if self.in_days else "seasons"
         self.probs = self._probabilities(hindcasts)
         self.model_probs = None if models is None else self._probabilities(models)
         self.dims = place_of(self.probs).dims
@@ -113,20 +116,31 @@ def add_leads(
     baseline: tuple[int, int] | None,
 ) -> None:
     rows, names = [], ["rpss"] if "probability" in by_lead[0] else ["rpss", "crpss"]
-    for forecast in by_lead:
-        outlook = Outlook(forecast, None, obs, baseline)
+    outlooks = [Outlook(forecast, None, obs, baseline) for forecast in by_lead]
+    for forecast, outlook in zip(by_lead, outlooks, strict=True):
         probs = outlook.probs.weighted(area_weights(outlook.probs)).mean(outlook.dims)
         scores = skill(forecast, obs, scores=names, baseline=baseline).compute()
         chances = (labels.chance(p) for p in probs.values)
         target = labels.period_label(outlook.forecast)
-        rows.append([forecast["lead"].item(), target, *chances, *map(number, scores.values())])
+        lead = labels.lead_name(forecast["lead"]).removeprefix("lead ")
+        rows.append([lead, target, *chances, *map(number, scores.values())])
     page.subsection("At every lead")
     page.table(
-        ["Lead (months)", "Target", *labels.CATEGORY_NAMES.values(), *map(str.upper, names)],
+        [
+            "Lead" if outlook.in_days else "Lead (months)",
+            "Target",
+            *labels.CATEGORY_NAMES.values(),
+            *map(str.upper, names),
+        ],
         rows,
         "The latest forecast at each lead, averaged over any places, and that lead's hindcast "
         "skill. The rest of this page is about the first row.",
     )
+    if outlook.in_days and can_map(outlook.probs) and len(outlooks) <= _MOST_MAPS:
+        each = [one.probs for one in outlooks]
+        probs = xr.concat(each, "lead", coords="different", compat="equals")
+        caption = "The likeliest category at each lead."
+        page.maps(lambda ax: terciles.plot_terciles(probs, ax=ax), caption, probs, len(each))
 
 
 def _add_maps(page: Page, outlook: Outlook) -> None:
@@ -155,7 +169,7 @@ def _add_amounts(page: Page, outlook: Outlook) -> None:
         page.maps(lambda ax: fields.plot_field(parts, ax=ax, **look), caption, probs, len(names))
 
     ends = ["Low: 5 % chance of less", "Median", "High: 5 % chance of more"]
-    odds = "Nine seasons in ten should fall between the low and the high value."
+    odds = f"Nine {outlook.targets} in ten should fall between the low and the high value."
     if labels.is_wet(probs):
         add(amounts, ends, f"The forecast as amounts. {odds}", label=label)
     else:
@@ -165,7 +179,8 @@ def _add_amounts(page: Page, outlook: Outlook) -> None:
     add(
         edges,
         ["Below normal is less than", "Above normal is more than"],
-        "What normal means at each place. A third of past seasons lie below the first value, and "
+        f"What normal means at each place. A third of past {outlook.targets} "
+        f"{'at this time of year ' * outlook.in_days}lie below the first value, and "
         "a third above the second.",
         label=label,
     )
@@ -177,9 +192,12 @@ def _add_curves(page: Page, outlook: Outlook) -> None:
         curves.plot_exceedance(outlook.forecast, baseline=outlook.baseline, ax=axes[1])
 
     page.figure(draw, "The forecast against its climatology.", (WIDE, 4.0), 2)
+    shown, which = outlook.hindcasts, "Every year's forecast"
+    if outlook.in_days:
+        shown, which = shown.isel(time=slice(-_MOST_TIMES, None)), "The latest forecasts"
     page.figure(
-        lambda ax: fan.plot_fan(outlook.hindcasts, outlook.obs, ax=ax),
-        "Every year's forecast, each made without that year's observation, and what was observed.",
+        lambda ax: fan.plot_fan(shown, outlook.obs, ax=ax),
+        f"{which}, each made without that year's observation, and what was observed.",
         (WIDE, 4.0),
     )
 

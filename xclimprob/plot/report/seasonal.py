@@ -11,6 +11,7 @@ from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.periods import months_of
+from xclimprob.cube.time.runs import as_targets
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
 from xclimprob.forecast import products
@@ -40,13 +41,14 @@ def write_report(
     combined, models = _combined_and_models(obj, obs, models)
     forecast, *later = _by_lead(combined)
     if models is not None and "lead" in models.dims:
-        models = models.sel(lead=forecast["lead"].item())
+        models = models.sel(lead=forecast["lead"].values)
     models = None if models is None else models.sel(time=forecast["time"])
     outlook = Outlook(forecast, models, obs, baseline)
     verified = Verified(outlook, models)
 
-    about = labels.subject(outlook.forecast.drop_vars("lead", errors="ignore"))
-    page = Page(title or f"Seasonal forecast: {about}", method.byline(forecast, verified))
+    kind, unnamed = ("Subseasonal", []) if outlook.in_days else ("Seasonal", ["lead"])
+    about = labels.subject(outlook.forecast.drop_vars(unnamed, errors="ignore"))
+    page = Page(title or f"{kind} forecast: {about}", method.byline(forecast, verified))
     add_summary(page, outlook, verified)
     add_outlook(page, outlook)
     if later:
@@ -91,7 +93,7 @@ def _combined_and_models(
 
 def _issued(given: xr.DataArray, obs: xr.DataArray) -> xr.Dataset:
     """Tercile probabilities on the observations' places, as a forecast of their quantity."""
-    probs, record = as_probabilities(given), as_cube(obs)
+    probs, record = as_targets(as_probabilities(given)), as_cube(obs)
     if not are_terciles(probs):
         raise InputError("A report is about terciles; score other categories with .prob.skill(obs)")
     if place_of(probs).dims and place_of(record).dims:

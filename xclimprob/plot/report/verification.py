@@ -30,7 +30,7 @@ class Verified:
 
     def __init__(self, outlook: Outlook, models: xr.Dataset | None) -> None:
         forecast, self._about = outlook.hindcasts, outlook.hindcasts.attrs
-        self.obs = outlook.obs
+        self.obs, self.in_days = outlook.obs, outlook.in_days
         self.dry = (
             outlook.dry if outlook.dry is not None and 0 < outlook.shares["dry"] < 1 else None
         )
@@ -55,7 +55,7 @@ class Verified:
         self.yearly = skill(forecast, scores=["rpss"], dim=dims, **self._options)["rpss"].compute()
         self.years = periods_of(self.yearly.dropna("time")).years
         self.maps = self.rpss_maps = self.trend = None
-        if has_folds(forecast):
+        if has_folds(forecast) and not outlook.in_days:
             trend = trend_only(forecast, outlook.obs)
             self.trend = float(skill(trend, scores=["rpss"], **self._options)["rpss"])
         if can_map(outlook.probs):
@@ -85,14 +85,15 @@ def add_summary(page: Page, outlook: Outlook, verified: Verified) -> None:
         verdict = "were worse than climatology, which is therefore the better guide."
     else:
         verdict = "could not be told apart from climatology, so treat this one with caution."
-    page.paragraph(
-        f"{headline(outlook)} In {len(set(verified.years))} past years, such forecasts {verdict}"
-    )
+    past = f"{len(set(verified.years))} past years"
+    past = labels.span(verified.years) if outlook.in_days else past
+    page.paragraph(f"{headline(outlook)} In {past}, such forecasts {verdict}")
     ranked = number(groc.sel(statistic="estimate"), 0, percent=True)
     bounds = f"90 % range {number(lower, digits)} to {number(upper, digits)}"
+    cases = "cases" if outlook.in_days else "years"
     cards = [
         (number(estimate, digits), f"skill (RPSS), where climatology has 0; {bounds}"),
-        (ranked, "of years in different categories were ranked correctly; guessing gets 50 %"),
+        (ranked, f"of {cases} in different categories were ranked correctly; guessing gets 50 %"),
     ]
     if verified.has_amounts:
         cards.append((_coverage(verified, 0, 0), "of observations fell within the 90 % intervals"))
@@ -140,11 +141,12 @@ def _add_probability_table(page: Page, verified: Verified) -> None:
             "90 % coverage": verified.has_amounts and _coverage(verified, position, 1),
         }
         rows.append({heading: cell for heading, cell in row.items() if cell is not False})
+    units = "long stretches of time" if verified.in_days else "whole years"
     page.table(
         list(rows[0]),
         [list(row.values()) for row in rows],
         f"The probabilities, over {labels.span(verified.years)} and any places, weighted by area. "
-        "Brackets give 90 % ranges from resampling whole years. The scores are explained below."
+        f"Brackets give 90 % ranges from resampling {units}. The scores are explained below."
         + " Scores of the categories leave out dry places."
         * (verified.dry is not None),
     )

@@ -18,9 +18,10 @@ from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.folds import FORWARD, Folds
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.runs import as_targets
 from xclimprob.engine.apply import working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.categories import category_names, edge_coords, tercile_probs
+from xclimprob.forecast.categories import by_target, category_names, edge_coords, tercile_probs
 from xclimprob.forecast.dataset import (
     CLIMATOLOGY,
     STUDENT,
@@ -40,7 +41,7 @@ from xclimprob.seasonal.combinations.common_targets import (
     on_common_targets,
     require_one_quantity,
 )
-from xclimprob.seasonal.combinations.stacking import skill_weights
+from xclimprob.seasonal.combinations.stacking import day_weights, skill_weights
 from xclimprob.verify.inputs.subjects import DISTRIBUTION, main_of
 
 Labelled = xr.Dataset | xr.DataArray
@@ -114,7 +115,7 @@ def _part(obj: Any, name: str) -> xr.Dataset:
     if not isinstance(obj, xr.Dataset | xr.DataArray):
         raise InputError(f"{name!r} must be a forecast or probabilities, not {type(obj).__name__}")
     probs = None if is_forecast(obj) else category_cube(obj)
-    part = as_forecast(obj) if probs is None else _as_dataset(as_cube(probs))
+    part = by_target(obj) if probs is None else _as_dataset(as_targets(as_cube(probs)))
     if part.sizes.get("model", 1) > 1:
         raise InputError(
             f"{name!r} has several models; combine them first, with .prob.mme_combine()"
@@ -272,15 +273,16 @@ def _by_skill(parts: Parts, obs: Any, given: Parts) -> xr.DataArray:
         below = _joined([each.cdf(edges) for each in distributions])
     record, periods = match_observations(obs, below), periods_of(below)
     record = regrid(record, below) if place_of(below).dims else record
-    if isinstance(edges, tuple):
-        record = record.drop_attrs(deep=False)  # Ranks need no units.
+    unitless = record.drop_attrs(deep=False) if isinstance(edges, tuple) else record  # For ranks.
     targets = below.isel(model=0, edge=0).coords.to_dataset().assign_attrs(reference.attrs)
-    observed = as_threshold(record, targets).reset_coords(drop=True)
+    observed = as_threshold(unitless, targets).reset_coords(drop=True)
     if extra := set(observed.dims) - set(below.dims):
         raise InputError(f"The observations are given along {extra}, and the parts are not")
     schemes = {str(part.attrs.get("validation")) for part in given.values()}
     widest = max((int(scheme) for scheme in schemes if scheme.isdigit()), default=0)
     validation = FORWARD if FORWARD in schemes and not widest else str(widest or 1)
+    if periods.in_days:
+        return day_weights(below, observed, record, edges, validation)
     folds = Folds(periods, periods, validation, below.coords.get("lead", xr.DataArray(0)))
     return skill_weights(below, observed, edges, folds)
 

@@ -9,7 +9,8 @@ import xarray as xr
 from xclimprob.cube.quantities import subject_of
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
-from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.matching import require_same_windows
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.errors import InputError
 from xclimprob.verify.inputs.subjects import WITHIN, main_of
 
@@ -46,6 +47,13 @@ def on_common_targets(parts: Parts) -> Parts:
     """The parts at the first one's places, and at the times and other labels that all have."""
     for label in _DEFINING:
         _require_same(parts, label)
+    for earlier, later in itertools.pairwise(parts.values()):
+        if (
+            "time" in earlier.coords
+            and "time" in later.coords
+            and in_days(earlier) + in_days(later)
+        ):
+            require_same_windows(earlier, later)
     first = main_of(next(iter(parts.values())))
     parts = {name: _at_places(part, first, name) for name, part in parts.items()}
     dims = {dim for part in parts.values() for dim in main_of(part).dims}
@@ -120,6 +128,7 @@ def _on_common_labels(parts: Parts, dim: Hashable) -> Parts:
 
 def _positions(first: xr.Dataset, part: xr.Dataset, dim: Hashable, name: str) -> np.ndarray:
     labels = np.atleast_1d(part[dim].values)
+    labels = labels.astype(first[dim].dtype) if labels.dtype.kind == "m" else labels
     if labels.ndim > 1 or np.unique(labels).size < labels.size:
         raise InputError(f"{name!r} repeats labels along {dim!r}; keep one of each")
     if dim == "time":

@@ -2,14 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import xarray as xr
 
+from xclimprob.cube.quantities import subject_of
 from xclimprob.cube.space.places import area_weights, place_of
 from xclimprob.cube.time.folds import Folds
+from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.time_of_year import other_blocks
 from xclimprob.engine.apply import In, Out
+from xclimprob.forecast.edges import record_edges
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS, Plan
 
@@ -61,8 +65,44 @@ def skill_weights(
         levels,
         tile_cells=1024,
     )
-    place, candidates = list(place_of(below).dims), lattice(parts)
-    total = (products * area_weights(below).variable).sum(place)
+    place = list(place_of(below).dims)
+    return _weights((products * area_weights(below).variable).sum(place), years, place)
+
+
+def day_weights(
+    below: xr.DataArray,
+    observed: xr.DataArray,
+    record: xr.DataArray,
+    edges: xr.DataArray | Sequence[float],
+    validation: str,
+) -> xr.DataArray:
+    """The same for days and weeks, from the other years. ``record`` gives the climatology."""
+    periods, place = periods_of(below), list(place_of(below).dims)
+    observed = observed.assign_coords(time=below["time"].variable)
+    if isinstance(edges, xr.DataArray):
+        happened = (observed <= edges).where(edges.notnull())
+    else:
+        about = (
+            below.isel(model=0).coords.to_dataset().assign_attrs(subject_of(record).subject_attrs())
+        )
+        climate = record_edges(record, about, edges, None)
+        happened = (observed < climate.values) + (observed == climate.values) * climate.share
+    errors = (below - happened).where(observed.notnull()).reset_coords(drop=True)
+    scored = errors.notnull().all(["model", "edge"])
+    errors = errors.where(scored, 0) * area_weights(below).variable ** 0.5
+    products = xr.dot(errors, errors.rename(model="other"), dim=["edge", *place])
+    which, clear = other_blocks(periods, validation)
+    usable = xr.DataArray(clear.astype(float), dims=("block", "time"))
+    # Targets that are under a window or a week apart count as one.
+    apart = np.unique(periods.day_numbers // max(periods.longest_days or 1, 7)).size / len(periods)
+    cases = xr.dot(usable, scored, dim="time") * apart
+    weights = _weights(xr.dot(usable, products, dim="time"), cases, place)
+    return weights.isel(block=xr.DataArray(which, {"time": below["time"].variable}, "time"))
+
+
+def _weights(total: xr.DataArray, years: xr.DataArray, place: list[Hashable]) -> xr.DataArray:
+    parts = total.sizes["model"]
+    candidates = lattice(parts)
     # A pool's squared error is a quadratic form in its weights.
     loss = xr.dot(candidates, total, candidates.rename(model="other"), dim=["model", "other"])
     # Places share their weather, so n of them count as √n; a squared error's exponent is half.
