@@ -100,6 +100,9 @@ def test_weeks_join_to_longer_windows_and_a_single_run_has_them_too():
     expected = runs.prob.window(days=(15, 28))
     weeks = runs.prob.window(days=[(15, 21), (22, 28)])
     xr.testing.assert_allclose(weeks.prob.window(days=(15, 28)).dropna("time"), expected)
+    both = runs.prob.window(days=[(n, n + 6) for n in (1, 8, 15, 22)]).chunk(time=9)
+    again = both.prob.window(days=WINDOWS).dropna("time", how="all")
+    xr.testing.assert_allclose(again, runs.prob.window(days=WINDOWS))
     alone = runs.isel(init=[3]).prob.as_cube()
     assert "time" in alone.dims
     xr.testing.assert_allclose(alone.prob.window(days=(15, 28)), expected[:, [3]])
@@ -175,6 +178,16 @@ def test_time_beside_a_lead_needs_its_length_or_its_role():
     xr.testing.assert_equal(
         weeks.drop_vars("days").prob.as_cube(roles={"time": "time"}, days=7), weeks
     )
+
+
+def test_one_lead_of_dates_that_are_days_apart_needs_its_length():
+    week = perfect(truth()).prob.window(days=(8, 14))
+    with pytest.raises(xcp.InputError, match="days="):
+        week.drop_vars("days").prob.as_cube()
+    for lead in (7, "7", "soon"):
+        with pytest.raises(xcp.InputError, match="duration"):
+            week.drop_vars("lead").prob.as_cube(lead=lead)
+    xr.testing.assert_equal(week.drop_vars("lead").prob.as_cube(lead="7d"), week)
 
 
 def test_runs_keep_their_layout_through_other_steps():

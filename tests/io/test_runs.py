@@ -54,6 +54,19 @@ def test_real_time_runs_are_aligned_too_and_a_later_one_is_refused(tmp_path):
         xcp.open_models(paths, align="b")
 
 
+def test_leads_in_weeks_are_targets_and_cannot_be_moved_by_days(tmp_path):
+    def weekly(first):
+        runs = dated(pd.date_range(first, periods=5, freq="7D"), days=3)
+        runs = runs.assign_coords(step=("step", range(3), {"units": "weeks"}))
+        return save(runs, tmp_path / f"{first}.nc")
+
+    weeks = xcp.open_models({"a": weekly("2021-01-14"), "b": weekly("2021-01-07")})
+    assert weeks.dims == ("model", "member", "time", "lead") and weeks.days == 7
+    np.testing.assert_allclose(weeks.sel(time="2021-02-11", lead=0 * DAY)[:, 0], [42.042, 36.035])
+    with pytest.raises(xcp.InputError, match="align=False"):
+        xcp.open_models({"a": weekly("2021-01-14"), "b": weekly("2021-01-11")})
+
+
 def test_seasonal_models_may_start_on_different_days(tmp_path):
     paths = {
         day: save(dated([f"{year}-{day}" for year in (2001, 2002)], 130), tmp_path / f"{day}.nc")

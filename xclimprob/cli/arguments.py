@@ -145,7 +145,7 @@ def _option_value(name: str, kind: str, value: str) -> Any:
         return words
     if "bool" in kind and value.lower() in ("true", "false"):
         return value.lower() == "true"
-    if "str" in kind and not ("int" in kind and value.isdecimal()):
+    if "str" in kind and not ("int" in kind and value.removeprefix("-").isdecimal()):
         return value
     if "bool" in kind:
         raise ValueError

@@ -44,7 +44,7 @@ def as_cube(
     if timing is not None:
         attrs = obj.attrs if isinstance(obj, xr.Dataset) else {}
         array, timing = as_amounts(array, timing, attrs, accumulated)
-        if layout and timing.periods.in_days:
+        if layout and timing.periods.in_days and timing.layout != "targets":
             timing = replace(timing, layout=layout)
         return arrange(array, settled(timing))
     name = find_roles(array, ("time",), temporal_roles(roles)).get("time", "time")

@@ -59,7 +59,7 @@ def duration(days: Any) -> np.ndarray:
 def parse_lead(lead: Any) -> np.timedelta64:
     """A lead such as "30h", "7 days" or a timedelta."""
     try:
-        bare = isinstance(lead, int | float | np.integer) or str(lead).strip().isdigit()
+        bare = isinstance(lead, int | float | np.integer) or re.fullmatch(r"[-+\d. ]*", str(lead))
         text = re.sub(r"(?<=\d) ?d$", "D", lead) if isinstance(lead, str) else lead
         parsed = None if bare and not isinstance(lead, np.timedelta64) else pd.Timedelta(text)
     except (TypeError, ValueError):

@@ -162,7 +162,8 @@ def timing_of(
     if time is not None and lead is not None and in_days and (start is None or (own and dated)):
         # A reanalysis, or one step of a GRIB file, has a lead that means nothing to its users.
         meant = lead.size > 1 and lead.dims != time.dims
-        wanted = meant or stated.lead is not None or found.get("lead") == "lead"
+        named = found.get("lead") == "lead" and (own or is_submonthly(decode_times(time)))
+        wanted = meant or named or stated.lead is not None
         if wanted and (timing := _from_days_ahead(time, lead, names, months, meant)):
             each = np.asarray(days) if days and (stated.days or bounded) else each
             return replace(timing, moved=moved).with_days(_along(timing, lead, each))
@@ -175,8 +176,9 @@ def timing_of(
         # A lead that the user gives is always the beginning.
         stated = stated if stated.lead is None else replace(stated, stamped=None)
         timing = _from_start(array, start, lead, found.get("lead", "L"), names, months, stated)
-        standard = own and found.get("start") == "start"
-        return replace(timing, layout="runs") if standard or stated.lead is not None else timing
+        if stated.lead is not None:
+            return replace(timing, layout="targets" if (timing.days or 1) > 1 else "runs")
+        return replace(timing, layout="runs") if own and found.get("start") == "start" else timing
     if time is None:
         return None
     if lead is None and plain(found["time"]) in ("year", "years") and "month" in array.dims:
@@ -572,21 +574,21 @@ def settled(timing: Timing) -> Timing:
 
 
 def _layout(timing: Timing, starts: np.ndarray) -> Layout:
-    """ "runs", "targets", or nothing for a single run, seasonal runs or a reanalysis."""
+    """Nothing for a single run, seasonal runs or a reanalysis. Weeks are "targets" already."""
     if timing.layout in ("runs", "targets"):
         return timing.layout
     if timing.layout == "months" and timing.lengths is None:
         return ""
     stamps, distinct = timing.periods.time, np.unique(starts)
     leads, apart = stamps - starts, _one_start_each(stamps, starts)
-    if timing.lengths is not None:
-        return "runs"
+    if timing.lengths is not None or ((timing.days or 1) > 1 and distinct.size > 1):
+        return "targets"
     if distinct.size == 1 or (apart and (timing.layout == "series" or leads.max() <= DAY)):
         return "runs" if distinct.size > 1 and not timing.layout and not np.ptp(leads) else ""
     months = nominal_starts(distinct)
     on_the_first = (month_numbers(distinct) == months).all() and leads.max() >= 27 * DAY
     seasonal = (np.diff(months) > 0).all() and (on_the_first or leads.max() >= SEASONAL_RUN)
-    return "" if seasonal and (timing.days or 1) <= 1 else "runs"
+    return "" if seasonal else "runs"
 
 
 def _by_days(timing: Timing, start: np.ndarray, layout: Layout) -> Timing:
@@ -595,10 +597,12 @@ def _by_days(timing: Timing, start: np.ndarray, layout: Layout) -> Timing:
     days = timing.days
     if days is None and timing.lengths is None:
         gaps = np.diff(np.unique(lead[~np.isnat(lead)])) / DAY
+        spaced = "leads" if gaps.size else "dates"
+        gaps = gaps_of(timing.periods.time) if not gaps.size and layout == "targets" else gaps
         days = float(gaps.min()) if gaps.size else 1.0
         if days > 1:
             raise InputError(
-                f"The leads are {days:g} days apart, and nothing says whether each value is for "
+                f"The {spaced} are {days:g} days apart, and nothing says whether each value is for "
                 f"one day or for all of them. {STATE_DAYS}"
             )
     return replace(timing, lead=lead, days=days, months=None, calendar=None, layout=layout)

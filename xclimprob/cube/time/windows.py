@@ -12,7 +12,7 @@ from xclimprob.cube.quantities import STEP_TOTAL, quantity_of
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.calendars import DAY, gaps_of
 from xclimprob.cube.time.periods import Periods, periods_of, window_label
-from xclimprob.cube.time.runs import as_targets, from_files, is_runs
+from xclimprob.cube.time.runs import as_targets, from_files, has_day_leads, is_runs
 from xclimprob.cube.time.seasons import How, step_weights, weighted_sums, window_sums
 from xclimprob.cube.time.steps import STATE_DAYS, duration
 from xclimprob.errors import InputError
@@ -27,14 +27,16 @@ _COUNTING = {
 def window(runs: xr.DataArray, days: Days, how: How = None) -> xr.DataArray:
     """The runs' totals or means over days counted from 1, as a cube of targets."""
     windows, listed = checked_windows(days, "day")
-    if not is_runs(runs):
+    row = "start" if is_runs(runs) else "time"
+    if not has_day_leads(runs):
         raise InputError(
             "window(days=) needs runs: start dates, and steps in hours, days or weeks. Name them "
             "with roles={'start': ..., 'lead': ...} in open_cube, or pass along='start' for files "
             "that state no start, or lagged=False for seasonal runs. Observations need no "
             "window, since they are matched to the forecasts by date"
         )
-    runs = runs if "lead" in runs.dims else runs.expand_dims("lead", runs.get_axis_num("start") + 1)
+    runs = runs if row in runs.dims else runs.expand_dims(row)
+    runs = runs if "lead" in runs.dims else runs.expand_dims("lead", runs.get_axis_num(row) + 1)
     leads = runs["lead"].values
     lengths = np.broadcast_to(runs["days"].values, leads.shape)
     steps, factors, attrs = [], np.ones(len(windows)), dict(runs.attrs)
@@ -48,12 +50,16 @@ def window(runs: xr.DataArray, days: Days, how: How = None) -> xr.DataArray:
         steps.append(own)
     spans = np.array([last - first + 1.0 for first, last in windows])
     limits = _limits(runs, attrs, spans)
-    result = from_files(runs, steps, factors, spans, limits)
+    result = from_files(runs, steps, factors, spans, limits) if row == "start" else None
     if result is None:
         used = np.arange(max(map(len, steps))) < np.array([[own.size] for own in steps])
         index = np.array([np.resize(own, used.shape[1]) for own in steps])
         values = runs.drop_vars([n for n, c in runs.coords.items() if "lead" in c.dims])
-        sums = window_sums(without_fills(values), ("lead",), index, used * factors[:, None])
+        values, weights = without_fills(values), used * factors[:, None]
+        if row == "start":
+            sums = window_sums(values, ("lead",), index, weights)
+        else:
+            sums = _along_runs(values, leads, index, weights)
         sums = sums.assign_coords(lead=leads[index[:, 0]], days=("lead", spans))
         result = checked(as_targets(derived(sums.transpose(*runs.dims), runs)), limits)
     result.attrs = attrs
@@ -67,6 +73,22 @@ def whole_weeks(runs: xr.DataArray) -> list[tuple[int, int]]:
     weeks = [(day, day + 6) for day in range(1, int(leads.max() / DAY) + 1, 7)]
     held = (_steps_of(leads, lengths, *week, sampled=True) is not None for week in weeks)
     return [week for week, whole in zip(weeks, held, strict=True) if whole]
+
+
+def _along_runs(
+    targets: xr.DataArray, leads: np.ndarray, index: np.ndarray, weights: np.ndarray
+) -> xr.DataArray:
+    """Sums over the leads in each row of ``index``, whose later ones lie at later times."""
+    times = Periods(targets["time"].values, days=1)
+    later = times.time[:, None, None] + (leads[index] - leads[index[:, :1]])
+    rows = Periods(later, days=1).positions_in(times)
+    whole = (rows >= 0).all(2, keepdims=True)
+    if not (kept := whole.any((1, 2))).any():
+        raise InputError("No run has all the steps of these windows; keep all of its leads")
+    steps = np.where(whole, rows, rows[..., :1]) * leads.size + index
+    weights = np.where(whole, weights, np.nan)
+    sums = weighted_sums(targets, ("time", "lead"), steps[kept], weights[kept])
+    return sums.assign_coords(time=times.time[kept])
 
 
 def _one_lead(cube: xr.DataArray) -> xr.DataArray:

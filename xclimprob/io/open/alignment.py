@@ -37,7 +37,14 @@ def aligned(models: Mapping[str, Model], align: str | bool) -> dict[str, Any]:
         same = np.unique(np.concatenate([starts for starts, _, _ in axes.values()])).size == 1
         if same or not single:
             return dict(models)
-    models = {name: _in_layout(model, "runs") for name, model in models.items()}
+    weeks = any(
+        (piece.timing.periods.longest_days or 1) > 1
+        for model in models.values()
+        for piece in (model if isinstance(model, list) else ())
+        if piece.timing
+    )
+    layout = "targets" if weeks and all(isinstance(m, list) for m in models.values()) else "runs"
+    models = {name: _in_layout(model, layout) for name, model in models.items()}
     if align is False:
         return dict(models)
     reference = next(iter(models)) if align is True else align
@@ -78,7 +85,7 @@ def _axes(model: Model) -> tuple[np.ndarray, np.ndarray, bool] | None:
         if len(begun) < len(model) or "days" not in timeline.coords:
             return None
         time, start = (np.concatenate([pair[k].ravel() for pair in begun]) for k in (0, 1))
-        runs = timeline.runs
+        runs = "lead" in timeline.coords and timeline.coords["lead"].dtype.kind == "m"
     elif "start" in model.coords and "days" in model.coords:
         runs = "time" not in model.coords
         ends = model["start"] + model["lead"] if runs else model["time"]
