@@ -125,6 +125,8 @@ def timing_of(
             f"The dimension {found['lead']!r} has no values. Give it the months from the start "
             f"to each target: .assign_coords({found['lead']}=[0, 1, ...])"
         )
+    if start is not None and lead is not None and not start.size * lead.size:
+        raise InputError("There are no starts or no leads; check what you selected")
     if lead is not None:
         lead = _with_unit(lead, found["lead"])
         lead.attrs[_FIRST] = _first_lead(lead, found["lead"])
@@ -587,7 +589,9 @@ def _layout(timing: Timing, starts: np.ndarray) -> Layout:
         return "runs" if distinct.size > 1 and not timing.layout and not np.ptp(leads) else ""
     months = nominal_starts(distinct)
     on_the_first = (month_numbers(distinct) == months).all() and leads.max() >= 27 * DAY
-    seasonal = (np.diff(months) > 0).all() and (on_the_first or leads.max() >= SEASONAL_RUN)
+    seasonal = (np.diff(months) > 0).all() and (
+        (on_the_first and apart) or leads.max() >= SEASONAL_RUN
+    )
     return "" if seasonal else "runs"
 
 
