@@ -82,7 +82,7 @@ def _along_runs(
     times = Periods(targets["time"].values, days=1)
     later = times.time[:, None, None] + (leads[index] - leads[index[:, :1]])
     rows = Periods(later, days=1).positions_in(times)
-    whole = (rows >= 0).all(2, keepdims=True)
+    whole = np.asarray((rows >= 0).all(2, keepdims=True))
     if not (kept := whole.any((1, 2))).any():
         raise InputError("No run has all the steps of these windows; keep all of its leads")
     steps = np.where(whole, rows, rows[..., :1]) * leads.size + index
