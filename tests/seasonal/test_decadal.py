@@ -155,6 +155,12 @@ def test_stored_whole(data, forecast, tmp_path):
     assert labels.subject(labels.latest(again)) == "Air temperature, 2022–2025, years 2–5"
 
 
+def test_each_window_is_named_by_its_years(data):
+    latest = labels.latest(chain(*data, [(2, 5), (6, 9)]))
+    names = [name for _, name in labels.slices(latest, ["lead"])]
+    assert names == ["2022–2025, years 2–5", "2026–2029, years 6–9"]
+
+
 def test_a_saved_fit_takes_the_new_start_as_it_comes(data, forecast, tmp_path):
     runs, obs = data
     hindcasts = runs.sel(init=slice(2019)).prob.window(years=(2, 5))

@@ -44,7 +44,7 @@ def latest(obj: Labelled) -> Any:
         at_lead, at_time = np.nonzero((leads - shortest)[:, None] == later)
         if at_lead.size > 1:
             chosen = obj.isel(lead=xr.Variable("lead", at_lead), time=xr.Variable("lead", at_time))
-            return chosen.assign_coords(lead=leads[at_lead])
+            return chosen.assign_coords(lead=obj["lead"].variable[at_lead])
     return obj.isel(time=last)
 
 
@@ -106,7 +106,9 @@ def start_label(obj: Labelled) -> str:
 
 
 def lead_name(lead: xr.DataArray) -> str:
-    """One lead, such as "week 2", or "lead 1" in months."""
+    """One lead, such as "week 2", "years 2–5", or "lead 1" in months."""
+    if years := years_label(lead):
+        return years[0]
     value = lead.values.ravel()[0]
     return lead_label(value, days_of(lead)) if lead.dtype.kind == "m" else f"lead {value:g}"
 
@@ -178,8 +180,6 @@ def _name(label: xr.DataArray, with_target: bool = False) -> str:
         return scenario_name(value)
     if label.name == "time":
         return period_label(label)
-    if label.name == "lead" and (years := years_label(label)):
-        return f"{period_label(label)}, {years[0]}" if with_target else years[0]
     if label.name == "lead" and label.dtype.kind in "iufm":
         dated = with_target and "time" in label.coords
         return f"{period_label(label)}, {lead_name(label)}" if dated else lead_name(label)

@@ -152,6 +152,11 @@ def add_method(
     )
     steps["Validation"] = _validation(str(attrs.get("validation", "none")), verified.in_days)
     limit = "A seasonal forecast says nothing of single days or storms"
+    if verified.decadal:
+        limit = "Years that overlap or persist are worth far fewer separate cases"
+        steps["Validation"] += " So were all periods that overlap it." * (
+            periods_of(forecast).width > 1 and str(attrs.get("validation")).isdigit()
+        )
     if verified.in_days:
         limit = "Skill changes with the time of year, which these scores average over"
     steps["Limits"] = (

@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.space.places import area_weights, place_of
-from xclimprob.cube.time.periods import in_days
+from xclimprob.cube.time.periods import in_days, periods_of
 from xclimprob.forecast import products
 from xclimprob.forecast.categories import tercile_probs
 from xclimprob.forecast.dataset import describe
@@ -39,7 +39,9 @@ class Outlook:
         self.models, self.obs, self.baseline = models, obs, baseline
         self.has_amounts = "probability" not in hindcasts
         self.in_days = in_days(hindcasts)
-        self.targets = "outcomes" if self.in_days else "seasons"
+        self.decadal = periods_of(hindcasts).is_decadal(hindcasts.coords.get("lead"))
+        self.decadal |= "persistence" in hindcasts.attrs
+        self.targets = "outcomes" if self.in_days or self.decadal else "seasons"
         self.probs = self._probabilities(hindcasts)
         self.model_probs = None if models is None else self._probabilities(models)
         self.dims = place_of(self.probs).dims
@@ -127,7 +129,7 @@ def add_leads(
     page.subsection("At every lead")
     page.table(
         [
-            "Lead" if outlook.in_days else "Lead (months)",
+            "Lead" if outlook.in_days or str(rows[0][0]).startswith("year") else "Lead (months)",
             "Target",
             *labels.CATEGORY_NAMES.values(),
             *map(str.upper, names),

@@ -47,6 +47,7 @@ def write_report(
     verified = Verified(outlook, models)
 
     kind, unnamed = ("Subseasonal", []) if outlook.in_days else ("Seasonal", ["lead"])
+    kind = "Decadal" if outlook.decadal else kind
     about = labels.subject(outlook.forecast.drop_vars(unnamed, errors="ignore"))
     page = Page(title or f"{kind} forecast: {about}", method.byline(forecast, verified))
     add_summary(page, outlook, verified)

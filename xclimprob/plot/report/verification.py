@@ -30,7 +30,7 @@ class Verified:
 
     def __init__(self, outlook: Outlook, models: xr.Dataset | None) -> None:
         forecast, self._about = outlook.hindcasts, outlook.hindcasts.attrs
-        self.obs, self.in_days = outlook.obs, outlook.in_days
+        self.obs, self.in_days, self.decadal = outlook.obs, outlook.in_days, outlook.decadal
         self.dry = (
             outlook.dry if outlook.dry is not None and 0 < outlook.shares["dry"] < 1 else None
         )
@@ -95,6 +95,10 @@ def add_summary(page: Page, outlook: Outlook, verified: Verified) -> None:
         (number(estimate, digits), f"skill (RPSS), where climatology has 0; {bounds}"),
         (ranked, f"of {cases} in different categories were ranked correctly; guessing gets 50 %"),
     ]
+    if verified.decadal and verified.trend is not None:
+        cards.insert(
+            1, (number(verified.trend, digits), "skill (RPSS) of the trend, with no model")
+        )
     if verified.has_amounts:
         cards.append((_coverage(verified, 0, 0), "of observations fell within the 90 % intervals"))
     page.cards(cards)
@@ -141,7 +145,7 @@ def _add_probability_table(page: Page, verified: Verified) -> None:
             "90 % coverage": verified.has_amounts and _coverage(verified, position, 1),
         }
         rows.append({heading: cell for heading, cell in row.items() if cell is not False})
-    units = "long stretches of time" if verified.in_days else "whole years"
+    units = "long stretches of time" if verified.in_days or verified.decadal else "whole years"
     page.table(
         list(rows[0]),
         [list(row.values()) for row in rows],
