@@ -184,12 +184,12 @@ def confident_table(modest):
             case.high_chances(f, least) @ np.array([counts[y] for y in periods_of(case.y).years])
             for case, f in forecasts
         )
-        lower, upper = 100 * np.quantile(hits[1:] / high[1:], [0.05, 0.95])
+        lower, upper = 100 * np.quantile(hits[high > 0] / high[high > 0], [0.05, 0.95])
         sizes = [case.cells(case.y).size for case, _ in forecasts]
         held = ([case.coverage(f, level) for case, f in forecasts] for level in (0.9, 0.98))
         print_row(
             name,
-            f"{100 * high[0] / total[0]:.1f} %",
+            f"{100 * high[0] / total[0]:.2f} %",
             f"{100 * stated[0] / high[0]:.0f} %",
             f"{100 * hits[0] / high[0]:.0f} % ({lower:.0f} to {upper:.0f})",
             *(f"{100 * np.average(shares, weights=sizes):.1f} %" for shares in held),

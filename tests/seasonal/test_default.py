@@ -83,6 +83,14 @@ def test_a_distant_past_with_another_climate_does_no_harm():
     assert 0.88 < coverage(forecast).mean() < 0.93
 
 
+@pytest.mark.parametrize(("years", "change"), [(slice(15), 50), (20, -900), (slice(5), 10)])
+def test_early_years_unlike_the_rest_do_no_harm(years, change):
+    model, obs = series(0.6, 55, 3, cases=300)
+    obs[years] += change
+    whole, short = (model[-20:].prob.regress_downscale(y) for y in (obs, obs[-20:]))
+    assert squared_error(whole, obs) / squared_error(short, obs) < 1.03
+
+
 @pytest.mark.parametrize("quantity", ["temperature", "rainfall"])
 @pytest.mark.parametrize(("cv", "changed"), [(5, slice(8, 13)), ("forward", slice(18, None))])
 def test_left_out_years_without_a_hindcast_do_not_leak(quantity, cv, changed):
@@ -113,6 +121,14 @@ def test_a_season_unlike_the_others_keeps_most_of_its_skill():
     pooled = model.prob.regress_downscale(obs).isel(time=slice(None, None, 4))
     alone = model[::4].prob.regress_downscale(obs[::4])
     assert rpss(pooled, dim=...) > rpss(alone, dim=...) - 0.03
+
+
+def test_a_month_without_skill_is_not_given_that_of_the_others():
+    model, obs = series(0.7, 20, 6, cases=200, step=1)
+    model[5::12] = model[5::12].values[:, ::-1]
+    pooled = model.prob.regress_downscale(obs).isel(time=slice(5, None, 12))
+    alone = model[5::12].prob.regress_downscale(obs[5::12])
+    assert squared_error(pooled, obs) / squared_error(alone, obs) < 1.08
 
 
 @pytest.fixture(scope="module")

@@ -42,6 +42,7 @@ def trained_for(target, cv):
 def test_each_model_and_the_combination(alone, cv, hindcasts):
     models, obs = world(1)
     obs[-1] = np.nan
+    obs[:4] += 6 * (cv == 5)  # Such years are distrusted if they have no hindcast.
     unknown = np.ones(YEARS, bool)
     unknown[hindcasts] = unknown[-1] = False
     models[:, unknown] = np.nan

@@ -60,8 +60,7 @@ def forecast(models, observed, target, trained, lat=None, lon=None, *, further=(
     kinds = np.array(["pattern", "trend", *kinds])
     places = [describe(table, paired, trained, target) for table in np.moveaxis(series, 2, 0)]
     moments = np.array([place.moments for place in places])
-    noise = np.full(len(kinds), 1 / (n - 1))
-    noise[TREND] = 1 / places[0].trend_years
+    counts = np.array([np.where(kinds == "trend", place.trend_years, n - 1) for place in places])
     bar = np.full(len(kinds), 1 + 2 * np.log(count + 2))
     rules = Rules(kinds, TREND_VARIANCE * years[paired].var(), count)
 
@@ -73,22 +72,23 @@ def forecast(models, observed, target, trained, lat=None, lon=None, *, further=(
         usual[TREND] = 0
         company = moments[1:, 1:].clip(0) @ (mean != 0)
         weights = mean / np.where(company > 0, company, np.inf)
-        return move(moments, weights, noise, bar, usual / ways, rules)
+        short = (mean - moments[0, 1:]).clip(0) * (mean > 0)
+        return move(moments, weights, noise, bar, np.maximum(usual / ways, short**2 - noise), rules)
 
     if alone:
-        fits = [first_move(own, noise, bar) for own in moments]
+        fits = [first_move(own, 1 / years, bar) for own, years in zip(moments, counts, strict=True)]
     else:
         coherence = np.square(pools @ standardised(observed[paired]).T).mean(axis=1)
         q = coherence.clip(1 / len(places), 1)[:, None]
         q = np.where(np.isin(kinds, ["pattern", "local"]), q / (2 - q), q)
         q = np.where(kinds == "trend", q, 0.2 + 0.8 * q)
-        pooled = np.tensordot(pools, moments, 1)
-        domain, spent = first_move(pooled[-1], q[-1] * noise, np.where(kinds == "trend", 3, bar))
-        moved = [move(pooled[i], domain, q[i] * noise, bar, 0, rules) for i in range(len(shares))]
+        pooled, noise = np.tensordot(pools, moments, 1), q / (pools @ counts)
+        domain, spent = first_move(pooled[-1], noise[-1], np.where(kinds == "trend", 3, bar))
+        moved = [move(pooled[i], domain, noise[i], bar, 0, rules) for i in range(len(shares))]
         weights, more = (shares.T @ np.array(part) for part in zip(*moved, strict=True))
         fits = []
-        for own, near, before in zip(moments, weights, spent + more, strict=True):
-            final, last = move(own, near, noise, bar * max(25 / (n - 1), 1), 0, rules, steps=1)
+        for own, years, near, before in zip(moments, counts, weights, spent + more, strict=True):
+            final, last = move(own, near, 1 / years, bar * max(25 / (n - 1), 1), 0, rules, steps=1)
             fits.append((final, before + last))
     return np.transpose([predict(place, *fit, n) for place, fit in zip(places, fits, strict=True)])
 
@@ -116,15 +116,26 @@ def nested_ridge(features, observed, paired, target):
     return anomalies
 
 
+def line(t, y, weight):
+    """The slope of a weighted line, and the sums of squares of the dates and the residuals."""
+    (tt, ty), (_, yy) = np.cov(t, y, aweights=weight, ddof=0) * weight.sum()
+    return ty / tt, tt, yy - ty**2 / tt
+
+
 def describe(table, paired, trained, target):
     """The moments of one place's series, as if its hindcasts were as long as its record."""
     (y, _, t, *_), n = table, paired.sum()
     # The record's own line, and the scatter about it. Far years without a hindcast count less.
-    weight = np.where(paired, 1, 1 / (1 + ((t - t[target]) / 25) ** 4))[trained]
-    total = weight.sum()
-    (tt, ty), (_, yy) = np.cov(t[trained], y[trained], aweights=weight, ddof=0) * total
+    weight = np.where(paired, 1, (1 - abs((t - t[target]) / 50) ** 3).clip(0) ** 3)[trained]
+    if (added := weight.sum() - n) > 0:
+        # So do years that scatter far more than the hindcast years.
+        own = line(t[paired], y[paired], np.ones(n))[2]
+        allowed = own * added / (n - 2) * (1 + 3 * np.sqrt(2 / added + 2 / (n - 2)))
+        trust = min(allowed / (line(t[trained], y[trained], weight)[2] - own), 1) ** 2
+        weight = np.where(paired[trained], 1, trust * weight)
+    total, (slope, tt, scatter) = weight.sum(), line(t[trained], y[trained], weight)
+    scatter *= (n - 1) / n / (total - 1)
     later, shift = (np.average(v[trained], weights=weight) - v[paired].mean() for v in (t, y))
-    slope, scatter = ty / tt, (yy - ty**2 / tt) / (total - 1) * (n - 1) / n
 
     # Give the hindcast years that line and scatter. The predictors keep their regression on both.
     past = (table[:, paired] - table[:, paired].mean(axis=1, keepdims=True)).T

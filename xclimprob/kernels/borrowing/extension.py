@@ -39,8 +39,14 @@ from xclimprob.kernels.compiler.lanes import (
 from xclimprob.kernels.folds import Plan, spread_sum
 from xclimprob.kernels.rainfall import POWERS, load_observations
 
-# Climates drift and stations move, so a year this far from the target counts half.
-_HALF_WEIGHT_YEARS = 25.0
+# Climates drift and stations move, so far years count less, and from here on not at all.
+_FARTHEST_YEARS = 50.0
+# Years that scatter more than the hindcast years, by so many standard errors, are not their like.
+_TOLERANCE = 3.0
+
+
+# The number of years, the means of z and t, and the centred sums of z², t² and t z.
+_Moments = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]
 
 
 class Extra(NamedTuple):
@@ -56,7 +62,9 @@ class Extra(NamedTuple):
 def whole_record(record: Plan, paired: Plan, years: Array, targets: Array) -> Record:
     """``years`` are those of the record's rows, and ``targets`` those of the folds."""
     rows = {row: position for position, row in enumerate(paired.rows)}
-    weights = record.mask / (1 + ((years - targets[:, None]) / _HALF_WEIGHT_YEARS) ** 4)
+    weights = (
+        record.mask * (1 - np.abs((years - targets[:, None]) / _FARTHEST_YEARS) ** 3).clip(0) ** 3
+    )
     return Record(record, np.array([rows.get(r, -1) for r in record.rows], np.intp), years, weights)
 
 
@@ -124,22 +132,53 @@ def extend(sums: Array, fold: int, n: Lanes, scaling: Array, space: Fold) -> Non
     per_z, root_tt = load(values, SCALE, 0), sqrt(tt)
     tz = load(space.moments, 0, TREND) * sqrt(zz) * root_tt
 
-    years = n + load(sums, fold, 0)
-    share, z_sum, t_sum = 1.0 / years, n * z + load(sums, fold, 1), n * t + load(sums, fold, 2)
-    all_zz = spread_sum(share, z_sum, zz + n * z * z + load(sums, fold, 3))
-    all_tt = spread_sum(share, t_sum, tt + n * t * t + load(sums, fold, 4))
-    all_tz = tz + n * t * z + load(sums, fold, 5) - t_sum * z_sum * share
+    own = n, z, t, zz, tt, tz
+    whole = _joined(own, sums, fold, splat(1.0))
+    trust = _trust(own, whole)
+    if any_lane(trust < 1.0):
+        whole = _joined(own, sums, fold, trust)
+    years, all_z, all_t, all_zz, all_tt, all_tz = whole
+    shift, later = all_z - z, all_t - t
     slope = where(per_z > 0.0, all_tz / all_tt, 0.0)
     scatter = at_least(all_zz - slope * all_tz, 0.0) * (n - 1.0) / (years - 1.0)
     _move_moments(space, slope * root_tt * per_z, scatter * per_z * per_z)
 
-    later = t_sum * share - t
     store(values, scatter + slope * slope * tt, SQUARES, 0)
     store(space.record, years, YEARS)
     store(space.record, (n - 1.0) * all_tt / tt, TREND_YEARS)
-    store(space.record, z_sum * share - z, SHIFT)
+    store(space.record, shift, SHIFT)
     store(space.record, slope * later, DRIFT)
     store(space.record, later * later / all_tt, REACH)
+
+
+@inline
+def _joined(own: _Moments, sums: Array, fold: int, trust: Lanes) -> _Moments:
+    """The moments of the hindcast years together with the others, which count ``trust`` times."""
+    n, z, t, zz, tt, tz = own
+    years = n + trust * load(sums, fold, 0)
+    z_sum, t_sum = n * z + trust * load(sums, fold, 1), n * t + trust * load(sums, fold, 2)
+    share = 1.0 / years
+    return (
+        years,
+        z_sum * share,
+        t_sum * share,
+        spread_sum(share, z_sum, zz + n * z * z + trust * load(sums, fold, 3)),
+        spread_sum(share, t_sum, tt + n * t * t + trust * load(sums, fold, 4)),
+        tz + n * t * z + trust * load(sums, fold, 5) - t_sum * z_sum * share,
+    )
+
+
+@inline
+def _trust(own: _Moments, whole: _Moments) -> Lanes:
+    """Less than 1 if the other years leave the line too far, as after a move or a wild value."""
+    own_scatter, scatter = (
+        own[3] - own[5] * own[5] / own[4],
+        whole[3] - whole[5] * whole[5] / whole[4],
+    )
+    dof, added = own[0] - 2.0, whole[0] - own[0]
+    allowed = own_scatter * added / dof * (1.0 + _TOLERANCE * sqrt(2.0 / added + 2.0 / dof))
+    ratio = allowed / (scatter - own_scatter)
+    return where((ratio > 0.0) & (ratio < 1.0), ratio * ratio, 1.0)
 
 
 @inline

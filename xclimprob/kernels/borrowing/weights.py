@@ -65,6 +65,10 @@ def start(moments: Array, work: Array, limits: Array) -> None:
             alike = limits[1, i] * at_least(load(moments, j, i), 0.0)
             company += where(abs(load(work, WEIGHT, i)) > 0.0, alike, 0.0)
         store(work, where(company > 1e-9, limits[1, j] * expected / company, 0.0), _STEP, j)
+        # A season that falls far short of the others may be an exception, and leans on them less.
+        short = expected - load(moments, 0, j)
+        doubt = where(expected * short > 0.0, short * short - load(work, NOISE, j), 0.0)
+        store(work, at_least(load(work, VARIANCE, j), doubt), VARIANCE, j)
     for j in range(FIRST_MODEL, len(moments)):
         store(work, load(work, _STEP, j), WEIGHT, j)
 
