@@ -25,7 +25,7 @@ def test_rates_in_any_spelling(factor):
 
 
 @pytest.mark.parametrize(
-    "units", ["mm", "kg m-2", "kg/m2", "W m-2", "K", "m", "kg kg-1", "1", "Pa"]
+    "units", ["mm", "kg m-2", "kg/m2", "J m-2", "K", "m", "kg kg-1", "1", "Pa"]
 )
 def test_other_units_are_no_rates(units):
     assert rate_of(units) is None

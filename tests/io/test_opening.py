@@ -317,3 +317,17 @@ def test_one_file_per_start_without_a_start_coordinate(tmp_path, step, count):
     for lead, run in zip((2, 1), runs.values(), strict=True):
         expected = run.sel(time=slice("1991-07", "1991-07"), latitude=2).mean("time")
         np.testing.assert_allclose(july.sel(lead=lead), expected, rtol=1e-5)
+
+
+def test_two_seasonal_systems_in_one_grib_file(tmp_path):
+    pytest.importorskip("cfgrib")
+    keys = {"localDefinitionNumber": 16, "verifyingMonth": 200305, "forecastMonth": 1}
+
+    def written(*starts):
+        both = zip(starts, (5, 51), strict=True)
+        messages = [(keys | {"dataDate": d, "system": s}, s) for d, s in both]
+        return write_grib(tmp_path / f"{starts[1]}.grib", messages)
+
+    with pytest.raises(xcp.InputError, match="systems 5 and 51"):
+        xcp.open_cube(written(20030501, 20030501))
+    assert xcp.open_cube(written(20030501, 20040501)).sizes["time"] == 2

@@ -1,5 +1,6 @@
 """Values in other units: differences without an offset, rates by each period's own length."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,11 @@ def factors(obj: Labelled, to: str, quantity: Quantity | None = None) -> tuple[A
     days, months = _lengths(obj)
     if days is not None and (quantity.rate is None) != (rate_of(to) is None):
         require_known_period(quantity, float(days.values.mean()))
-    return conversion(quantity.units, to, days, months, difference=quantity.is_difference)
+    found = conversion(quantity.units, to, days, months, difference=quantity.is_difference)
+    if days is not None and isinstance(found[0], xr.Variable) and quantity.rate is None:
+        # Whatever becomes a rate is taken for an amount, which a mean of amounts is not.
+        require_known_period(replace(quantity, kind="amount"), float(days.values.mean()))
+    return found
 
 
 def convert_units(

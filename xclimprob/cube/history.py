@@ -1,4 +1,4 @@
-"""What CDO did to a file's values. It records that in the history, and seldom in their labels."""
+"""What tools say about a file's values outside CF's labels, as CDO does in the history."""
 
 import re
 from collections.abc import Mapping
@@ -7,16 +7,34 @@ from typing import Any
 import xarray as xr
 
 from xclimprob.cube.quantities import STEP_TOTAL, Quantity, quantity_of
+from xclimprob.cube.units import TEMPERATURES, canonical, millimetres_in, rate_of
 
 _FIRST_INPUT = re.compile(r"\S+\.(nc|cdf|gri?b)\w*\b")
 _OVER_TIME = re.compile(r"(day|mon|seas|year|yearmon|tim|timsel|run)(sum|mean|avg)(,.*)?")
 _SUMS = {"daysum": 1, "monsum": 30, "seassum": 90, "yearsum": 365}
 _DAYS = re.compile(r"(mul|div)(dp[my]|c,(2[89]|3[01]|9[0-2]|36[056])(\.\d*)?)")
 _SETS_UNITS = re.compile(r"setunit|chunit|setpartab|[@,: ]units[=,]")
+_CLIMATOLOGY = re.compile(r"timmean|clim|ltm|normal")
+_NCO_OPERATION = re.compile(r" (?:-y\s*|--op\w*[ =])\W?(?!sbt|dff|sub)\w")
+_BRACKETED = re.compile(r"[(\[]([A-Za-z°][^()\[\]]*)[)\]]\s*$")
+
+
+def with_units(array: xr.DataArray) -> xr.DataArray:
+    """With ``units``, if they stand under another name, or end the long name as in GrADS."""
+    attrs = array.attrs
+    if "units" in attrs or "quantity" in attrs:
+        return array
+    found = [str(value) for key, value in attrs.items() if str(key).lower() in ("unit", "units")]
+    for text in _BRACKETED.findall(str(attrs.get("long_name", ""))):
+        rate = rate_of(text)
+        known = canonical(text) in TEMPERATURES or millimetres_in(rate.amount if rate else text)
+        if known and quantity_of(array).kind not in ("count", "share", "date", "probability"):
+            found.append(text)
+    return array.assign_attrs(units=found[0]) if found else array
 
 
 def with_history(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataArray:
-    """The array with the attributes that CDO's operators have left out of date put right."""
+    """The array with the attributes that CDO or NCO has left out of date put right."""
     commands = _commands(str(file_attrs.get("history", "")))
     if not commands or "quantity" in array.attrs:
         return array
@@ -26,9 +44,12 @@ def with_history(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataA
         # What follows the first input makes the second, such as a climatology.
         words = _FIRST_INPUT.split(command)[0].split()[:0:-1] if command.startswith("cdo") else []
         operators = [word.lstrip("-") for word in words]
+        if command.startswith(("ncdiff", "ncbo")):
+            operators = ["add" if _NCO_OPERATION.search(command) else "sub"]
+        subtracted = " ".join(_FIRST_INPUT.split(command, 1)[-1].split()[:-1])
         for name in operators:
             if re.fullmatch(r"y(mon|day|seas)sub", name) or (
-                name == "sub" and "timmean" in command
+                name == "sub" and _CLIMATOLOGY.search(re.sub(r"\S*/", "", subtracted))
             ):
                 anomaly = True
             elif re.fullmatch(r"(y(mon|day|seas))?add|addc,.*|merge", name):
@@ -43,7 +64,7 @@ def with_history(array: xr.DataArray, file_attrs: Mapping[Any, Any]) -> xr.DataA
 
 def _commands(history: str) -> list[str]:
     """Oldest first; both CDO and NCO put their latest command on top."""
-    return re.findall(r"\b(?:cdo|ncatted|ncap2) .*", history)[::-1]
+    return re.findall(r"\b(?:cdo|ncatted|ncap2|ncdiff|ncbo) .*", history)[::-1]
 
 
 def _labels_after(operators: list[str], quantity: Quantity) -> dict[str, str]:

@@ -13,9 +13,12 @@ from xclimprob.cube.units import TEMPERATURES, canonical, conversion, millimetre
 _SENTINELS = (
     *(-99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -32767, -32768, -99999),
     *(-9999.99, -99999.9, -99999.99, -999999, -9999999, -9.99e8, 9.99e8, -1e10, 1e10),
+    *(-(2**31), 1 - 2**31),
 )
 _WEATHER_SENTINELS = (-99, -888, -1000, -8888, 9999, 9999.9, 32767)
-_DECLARED = ("file_missing_value", "fmissing_value", "missing", "fill_value", "FillValue", "undef")
+_PACKED_SENTINELS = (-9999, -32767, -32768)
+_DECLARED = re.compile(r"(file_|f)?missing(_value)?|fill_?value|undef|no_?data(_?value)?", re.I)
+_NUMBER = re.compile(r"\s*-?\d+\.?\d*([eE][+-]?\d+)?\s*")
 # Energies, areas, volumes and masses can be astronomical in their own right.
 _VAST_UNITS = re.compile(r"\b(J|joules?|W|k?m\W*[23]|k?g|mol\w*)\b(?!.*(-[123]|/))|^J\b|\bm\W*-3")
 # Beyond any rain or temperature: over three times the wettest year on record, in millimetres.
@@ -104,10 +107,12 @@ def range_of(values: np.ndarray) -> tuple[float, float]:
 
 def fills_of(array: xr.DataArray, extra: tuple[float, ...] = ()) -> Fills:
     """What cannot be a value of this variable."""
-    declared = [array.attrs.get(key) for key in _DECLARED]
-    numbers = [float(value) for value in declared if isinstance(value, int | float | np.number)]
+    declared = [value for key, value in array.attrs.items() if _DECLARED.fullmatch(str(key))]
+    if isinstance(text := array.encoding.get("missing_value"), str):  # xarray masks only numbers.
+        declared.append(text)
+    numbers = [float(value) for value in declared if _NUMBER.fullmatch(str(value))]
     stated = [number for number in numbers if 9 <= abs(number) < 1e30]
-    sentinels = (*_SENTINELS, *stated, *extra)
+    sentinels = (*_SENTINELS, *stated, *extra, *_unpacked_sentinels(array))
     quantity = quantity_of(array)
     valid = _valid_range(array, quantity)
     if quantity.is_rainfall or canonical(quantity.units) in TEMPERATURES:
@@ -117,6 +122,14 @@ def fills_of(array: xr.DataArray, extra: tuple[float, ...] = ()) -> Fills:
     if _VAST_UNITS.search(quantity.units):
         return Fills(1e30, (*sentinels, 1e15, 1e20), *valid)
     return Fills(1e14, sentinels, *valid)
+
+
+def _unpacked_sentinels(array: xr.DataArray) -> list[float]:
+    """Codes among tenths or hundredths. Other packings use every integer for data."""
+    scale = np.ravel(array.encoding.get("scale_factor", 1))[0]
+    if np.any(array.encoding.get("add_offset", 0)) or round(float(scale), 6) not in (0.1, 0.01):
+        return []
+    return [float(kind(c) * kind(scale)) for c in _PACKED_SENTINELS for kind in (np.float32, float)]
 
 
 def _valid_range(array: xr.DataArray, quantity: Quantity) -> tuple[tuple[float, float], bool]:

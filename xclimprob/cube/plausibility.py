@@ -80,6 +80,21 @@ def checked(array: xr.DataArray, limits: Possible | None) -> xr.DataArray:
     return array if limits is None else each_block(array, limits)
 
 
+def require_same_method(forecast: Quantity, observed: Quantity) -> None:
+    """Refuse a season's mean beside its total, where their units do not tell them apart."""
+    alike = forecast.units == observed.units and forecast.rate is None
+    if (
+        alike
+        and forecast.kind != "amount"
+        and {forecast.method, observed.method} == {"sum", "mean"}
+    ):
+        raise InputError(
+            f"The forecast is of each season's {forecast.method}, and the observations are its "
+            f"{observed.method}. Make both with the same how= in .prob.season; or, if they are "
+            f"alike, mark the latter with .assign_attrs(cell_methods='time: {forecast.method}')"
+        )
+
+
 def require_known_period(quantity: Quantity, days: float) -> None:
     """Refuse values, each of about so many ``days``, that may be either amounts or rates."""
     units, rate, method = quantity.units, quantity.rate, quantity.method
@@ -89,7 +104,8 @@ def require_known_period(quantity: Quantity, days: float) -> None:
             "step's own amount. If they are that already, use "
             ".assign_attrs(cell_methods='time: sum')"
         )
-    if quantity.kind == "unknown" and quantity.of == "rain" and canonical(units) not in ("", "1"):
+    unread = quantity.kind == "unknown" and canonical(units) not in ("", "1")
+    if quantity.of == "rain" and (unread or (quantity.kind == "rate" and not canonical(units))):
         raise InputError(
             f"The units {units!r} are not known, so it is unclear whether this rain is an amount "
             f"or a rate. State them, as 'mm' or 'mm/day': {HOW_TO_STATE.format('units=...')}"

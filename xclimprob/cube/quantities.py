@@ -19,7 +19,15 @@ from typing import Literal
 import xarray as xr
 
 from xclimprob.cube import vocabulary as words
-from xclimprob.cube.units import TEMPERATURES, Rate, canonical, millimetres_in, plain, rate_of
+from xclimprob.cube.units import (
+    TEMPERATURES,
+    WATTS,
+    Rate,
+    canonical,
+    millimetres_in,
+    plain,
+    rate_of,
+)
 
 Kind = Literal[
     "rate",
@@ -49,12 +57,13 @@ _DESCRIPTIONS = ("standard_name", "long_name", "field", "description")
 _READ = (
     *_DESCRIPTIONS,
     *MARKS,
-    *("cell_methods", "GRIB_stepType", "rainfall", "quantity_event"),
+    *("cell_methods", "GRIB_stepType", "rainfall", "quantity_event", "statistic"),
 )
 _TIME_METHOD = re.compile(r"\b(?:\w*time|t|step)\s*:\s*(?:\w+:\s*)*(\w+)\b(?!\s+over\s+years)")
 _SIGNS = str.maketrans({"<": " below ", "≤": " below ", ">": " above ", "≥": " above "})
 _DURATIONS = re.compile(r"d|days?|h|hours?|jours?|dias?|tage?")
 _DAY_OF_YEAR = re.compile(r"doy|day.?of.?(the.)?year|julian.*|.* since .*")
+_VOLUMES = re.compile(r"(\w+ )?[hk]?m\W*3|mcm|[mg]l|acre\W?f(ee|oo)?t")
 _NEVER_NEGATIVE_UNITS = re.compile(r"m\W*3\W*s(\W*1)?|.*km\W*2")
 
 
@@ -93,6 +102,16 @@ class Quantity:
     def is_rainfall(self) -> bool:
         """Whether this is rain itself, which cannot be negative, and not its anomaly or date."""
         return self.of == "rain" and self.bounds == (0, math.inf) and self.kind != "share"
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether each value is what fell or flowed in its step, unlike a store or a maximum."""
+        if self.method in ("maximum", "minimum"):
+            return False
+        if self.of == "rain":
+            return self.kind in ("amount", "count")
+        flows = self.of in ("evaporation", "runoff", "melt")
+        return flows and self.kind == "amount" and self.method != "mean"
 
     def same_as(self, other: "Quantity") -> bool | None:
         """Whether both measure one thing, as values or anomalies; None if that is not stated."""
@@ -142,8 +161,11 @@ class Quantity:
         """The attributes of a forecast of this quantity, or of a product or score about it."""
         attrs = {"quantity": self.name, "quantity_units": self.units} | self.marks()
         daily = self.rate is not None and not self.rate.months
-        if (self.method == "sum" and daily) or (self.method, self.kind) == ("mean", "amount"):
-            attrs["quantity_method"] = self.method  # It puts the units in doubt.
+        open_ended = self.rate is None and self.kind in ("count", "unknown")
+        doubted = "sum" if daily else "mean" if self.kind == "amount" else None
+        # It puts the units in doubt, or tells a total from a mean where the units do not.
+        if self.method == doubted or (open_ended and self.method in ("sum", "mean")):
+            attrs["quantity_method"] = self.method
         return attrs
 
 
@@ -216,12 +238,17 @@ def _decided(name: str, units: str, variable: str, stated: tuple[tuple[str, str]
     labels = [variable, *(attrs[key] for key in _DESCRIPTIONS[:3] if key in attrs)]
     # A description may be a paragraph about anything, so it only stands in for a long name.
     labels += [attrs.get("description", "")[:80]] * ("long_name" not in attrs)
+    labels.append(statistic := attrs.get("statistic", "").lower())  # NOAA PSL's
     text = re.sub(r"[\W_]+", " ", plain(" ".join(labels)[:1000]).translate(_SIGNS).lower())
     methods = attrs.get("cell_methods", "")
     method = (_TIME_METHOD.findall(re.sub(r"\(.*?\)", "", methods).lower()) or [""])[-1]
     if not method and attrs.get("GRIB_stepType", "").startswith("avg"):
         method = "mean"
     of = attrs.get("quantity_of") or _subject(variable, text, units, attrs)
+    if not method and of == "rain":
+        method = "mean" if statistic == "mean" else words.first(words.METHODS, text)
+    elif method == "sum" and WATTS.fullmatch(units):  # Joules that were divided by their time.
+        method = "mean"
     difference = _difference(text, units, attrs)
     kind = _kind(text, units, of, attrs, bool(difference))
     accumulated = attrs.get("GRIB_stepType") == "accum" or re.search(words.ACCUMULATED, text)
@@ -283,7 +310,7 @@ def _kind(text: str, units: str, of: str, attrs: dict[str, str], difference: boo
     amount = plain(rate.amount if rate else spelled).lower()
     if spelled in TEMPERATURES:
         return "temperature"
-    if millimetres_in(amount):
+    if millimetres_in(amount) or (of == "runoff" and _VOLUMES.fullmatch(amount)):
         return "rate" if rate else "amount"
     if (marked := attrs.get("quantity_kind")) in ("count", "share", "date", "probability"):
         return marked  # type: ignore[return-value]
@@ -301,6 +328,8 @@ def _kind(text: str, units: str, of: str, attrs: dict[str, str], difference: boo
         return "share"
     if not spelled and "temperature" in of:
         return "temperature"
+    if not spelled and of == "rain" and re.search(words.RATE, text):
+        return "rate"
     # Rain without units is what fell in each step; rain in units that we cannot read is not.
     return "amount" if of == "rain" and not spelled and not difference else "unknown"
 

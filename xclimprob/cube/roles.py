@@ -4,11 +4,12 @@ from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.accumulation.amounts import as_amounts
 from xclimprob.cube.accumulation.hints import with_wrf_axes
-from xclimprob.cube.history import with_history
+from xclimprob.cube.history import with_history, with_units
 from xclimprob.cube.names import find_roles, plain
 from xclimprob.cube.time.bounds import with_bounds
 from xclimprob.cube.time.steps import Stated
@@ -52,9 +53,15 @@ def as_cube(
 
 
 def _native_labels(array: xr.DataArray) -> xr.DataArray:
-    """Pandas cannot look up big-endian labels, such as those read from raw binary files."""
+    """Times by their local clock; and no big-endian labels, which pandas cannot look up."""
     swapped = {
-        name: (label.dims, label.values.astype(label.dtype.newbyteorder("=")), label.attrs)
+        name: (
+            label.dims,
+            pd.DatetimeIndex(np.ravel(label.data)).tz_localize(None).values.reshape(label.shape)
+            if isinstance(label.dtype, pd.DatetimeTZDtype)
+            else label.values.astype(label.dtype.newbyteorder("=")),
+            label.attrs,
+        )
         for name, label in array.coords.variables.items()
         if not getattr(label.dtype, "isnative", True)
     }
@@ -84,7 +91,7 @@ def require_role(cube: xr.DataArray, role: str, what: str = "The data") -> None:
 def pick_variable(obj: xr.DataArray | xr.Dataset, variable: Hashable | None = None) -> xr.DataArray:
     """The named variable of a Dataset, or the only one that holds data."""
     if isinstance(obj, xr.DataArray):
-        return obj
+        return with_units(obj)
     if not isinstance(obj, xr.Dataset):
         raise InputError(
             f"Expected an xarray DataArray or Dataset, not {type(obj).__name__}; "
@@ -99,7 +106,7 @@ def pick_variable(obj: xr.DataArray | xr.Dataset, variable: Hashable | None = No
     chosen = names[0] if variable is None else variable
     labels = [name for name in obj.data_vars if name != chosen and _is_label(obj, name)]
     array = (obj.set_coords(labels) if labels else obj)[chosen]
-    return with_bounds(with_history(array, obj.attrs), obj)
+    return with_bounds(with_history(with_units(array), obj.attrs), obj)
 
 
 def data_variables(dataset: xr.Dataset) -> list[Hashable]:

@@ -18,6 +18,8 @@ _SPELLINGS = {
     "mm": r"(mm|mill?imet(er|re|ro)s?)((/|per|por|par|pro)(season|saison|temporada|estacao))?",
     "mm/day": r"mm(/|per)d(ay)?|mmd(ay)?\^?-1",
     "inch": r"in|inch|inches|pulgadas|polegadas|pouces|zoll",
+    "m3/s": r"cumecs?",
+    "ft3/s": r"cfs|cusecs?",
     "hPa": r"mb|millibars|hpa",
     "%": r"per ?cent(age)?|porcentaje|porcentagem|pourcent(age)?|prozent",
     "": r"unitless|none|unknown|dimensionless|n/a|-",
@@ -43,11 +45,12 @@ _RATES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"(?P<amount>.+?)\s*{_PER}\(?{_PERIOD}\)?(?P<rest>\s*/\s*m\W*2)?",
-        rf"(?P<amount>.+?(?=[ .*])|mm)[ .*]*\(?(?<![\d-]){_PERIOD}\)?{_INVERSE}"
+        rf"(?P<amount>.+?(?=[ .*])|mm|m(?=s))[ .*]*\(?(?<![\d-]){_PERIOD}\)?{_INVERSE}"
         r"(?P<rest>[ .*]+m\W*2)?",
         rf"(?P<amount>[^()]+/)\s*\(?(?P<rest>m\W*2)[ .*]*{_PERIOD}\)?",
     )
 ]
+WATTS = re.compile(r"(W|[Ww]atts?)[ .*]*(/ ?m\W*|m\W*-)2\W?")
 _MILLIMETRES = {
     r"mm|(kg|l|litres?|liters?)\s*(/|per|[ .*]*)\s*m(\W*-|(?<=[/ ]m)\W*)2": 1.0,
     r"cm|centimet(er|re|ro)s?": 10.0,
@@ -99,6 +102,8 @@ def rate_of(units: object) -> Rate | None:
 @functools.lru_cache(1024)
 def _rate_of(units: str) -> Rate | None:
     text = plain(units).replace("_", " ")
+    if WATTS.fullmatch(text):
+        return Rate("J m-2", 1 / 86400, 0)
     match = next(filter(None, (rate.fullmatch(text) for rate in _RATES if len(text) < 80)), None)
     if match is None or (count := int(match["count"] or 1)) == 0:
         return None

@@ -53,7 +53,7 @@ DIFFERENCES = {
     r"(temp\w*|diurnal) range",
     "difference": (
         r"dif+eren|\b(minus|deviation|desviacion|desvio|increment|err(or|eur|o)?|stdd?e?v?|rmse|variance)\b|"
-        r"\bbias\b(?! ?(correct|adjust))"
+        r"\bbias\b(?! ?(correct|adjust))|ensemble spread"
     ),
 }
 DATE = (
@@ -93,6 +93,12 @@ NEVER_NEGATIVE = (
     r"\b(amount|depth|thickness|extent|gusts?|swe|sfcwind|wspd|si10|hu[rs]s|sdii|rx\dday|r\d+p(tot)?)\b"
 )
 EITHER_SIGN = r"balance|\b(net|log|correlation)\b"
+RATE = r"\b(rate|flux|prate\w*|tprate)\b"
+# What was done along time, where no ``cell_methods`` says it.
+METHODS = {
+    "maximum": r"\b(rx\d+day|cdd|cwd|max(im(um|a|o))?|highest|longest|wettest)\b",
+    "mean": r"\b(mean|average) (of )?(daily|(\d+ ?)?hourly)\b|\bsdii\b",
+}
 RUNNING_TOTAL = (
     r"running total|\bcumulative|accumulat\w+ (\w+ ){0,3}(since|from the (start|beginning))|"
     r"\b(rainn?c|rainsh|snownc|graupelnc|hailnc)\b.*\baccumulated"  # WRF's

@@ -137,8 +137,10 @@ def _matched_record(obs: Any, forecast: xr.Dataset) -> xr.DataArray:
         time = periods.in_every(np.unique(periods_of(record).years)).time
         length = {"months": int(targets["months"].max())} if "months" in targets.coords else {}
         targets = xr.DataArray(np.zeros(time.size), {"time": time, **length}, ["time"])
-    record = record if daily else match_observations(record, targets)
-    own, wanted = quantity_of(record), subject_of(forecast)
+    wanted = subject_of(forecast)
+    if not daily:
+        record = match_observations(record, targets.assign_attrs(wanted.subject_attrs()))
+    own = quantity_of(record)
     if {own.kind, wanted.kind} == {"rate", "amount"} and own.units and wanted.units:
         # Each observed season has its own number of days.
         record = convert_units(record, wanted.units)

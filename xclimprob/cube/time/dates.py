@@ -19,6 +19,7 @@ from xclimprob.errors import InputError
 _MONTHS_SINCE = re.compile(r"\s*(month|year)s?\s+since\s+(\d+)(?:[-/](\d+))?(?:[-/](\d+))?", re.I)
 _NAMED_ORIGIN = re.compile(r"(?<=since )\s*(?:(\d\d?)[ -])?([^\W\d]{3,})\.?[ ,-]+(\d{4})", re.I)
 _BARE_UNITS = re.compile(r"\s*(month|mon|season|week|day|d|hour|hr|h|minute|second|s)s?\s*", re.I)
+_TIME_ZONE = re.compile(r"(?<=:\d\d)(?:\.\d+)?\s*([+-])(\d\d?):?(\d\d)?\s*$")
 _JULIAN_DAY_OF_1970 = 2440587.5
 
 
@@ -70,6 +71,11 @@ def decode_times(time: xr.Variable) -> np.ndarray:
                 f"'{units} since 1951-01-01'"
             )
         return _from_bare_numbers(_finite(values))
+    if values.dtype.kind == "M" and (zone := _TIME_ZONE.search(str(time.encoding.get("units")))):
+        # xarray has moved local midnights to UTC, which east of Greenwich is the day before.
+        minutes = int(f"{zone[1]}1") * (60 * int(zone[2]) + int(zone[3] or 0))
+        local = values + np.timedelta64(minutes, "m")
+        return local if (local == local.astype("datetime64[D]")).all() else values
     if values.dtype.kind == "M" or not values.size or hasattr(values.flat[0], "calendar"):
         return values
     text = values.astype(str)
@@ -106,6 +112,7 @@ def _from_cf(time: xr.Variable) -> np.ndarray:
     name = str(time.attrs.get("calendar", "standard")).lower()
     # NCEP's "since 1-1-1" makes xarray warn.
     units = re.sub(r"(?<=since )\d{1,3}(?=-\d)", lambda year: year[0].zfill(4), _units(time))
+    units = _TIME_ZONE.sub("", units)  # Days and months are those of the local clock.
     encoded = xr.Variable(
         "time", values.ravel(), {"units": units, "calendar": MODEL_CALENDARS.get(name, name)}
     )

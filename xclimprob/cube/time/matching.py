@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.missing import without_fills
+from xclimprob.cube.quantities import quantity_of, subject_of
 from xclimprob.cube.roles import as_cube, require_role
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.time.calendars import (
@@ -17,7 +18,7 @@ from xclimprob.cube.time.calendars import (
 )
 from xclimprob.cube.time.periods import Periods, months_of, periods_of
 from xclimprob.cube.time.runs import as_targets, by_month, has_day_leads, is_runs
-from xclimprob.cube.time.seasons import aggregate
+from xclimprob.cube.time.seasons import How, aggregate
 from xclimprob.cube.time.timing import Timing, settled
 from xclimprob.cube.time.windows import observed_windows
 from xclimprob.errors import DataWarning, InputError
@@ -43,7 +44,7 @@ def match_observations(
         return observed_days(record, cube)
     if targets.months is None:
         targets = settled(Timing(("time",), (), targets.time, days=targets.days)).periods
-    matched = _relabelled(record, targets)
+    matched = _relabelled(record, targets, _how(record, cube))
     positions = periods_of(matched).positions_in(targets)
     if not (positions >= 0).any():
         raise _no_overlap(targets, record)
@@ -54,6 +55,12 @@ def match_observations(
             matched = matched.assign_coords(time=labels)
     place = place_of(matched).dims
     return matched.transpose("time", *place, ...)
+
+
+def _how(record: xr.DataArray, cube: xr.DataArray | xr.Dataset) -> How:
+    """A forecast of totals, such as wet days or degree days, is matched with totals."""
+    summed = cube.attrs.get("quantity_method") == "sum" and subject_of(cube).rate is None
+    return "total" if summed and quantity_of(record).units == subject_of(cube).units else None
 
 
 def _no_overlap(targets: Periods, record: xr.DataArray) -> InputError:
@@ -151,7 +158,7 @@ def _any_value(values: np.ndarray, axis: int) -> np.ndarray:
     return result
 
 
-def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
+def _relabelled(record: xr.DataArray, wanted: Periods, how: How = None) -> xr.DataArray:
     observed = periods_of(record)
     time, length, targets, months = observed.time, observed.months, wanted.time, wanted.months
     if max(observed.width, wanted.width) > 1 and length != months:
@@ -170,7 +177,7 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
     several_a_year = np.unique(month_numbers(time) % 12).size > 1
     if observed.in_days or (length == 1 and several_a_year):
         if months == 12 and is_years(targets):
-            return _relabelled(aggregate(record, starts, months), wanted)
+            return _relabelled(aggregate(record, starts, months, how), wanted)
         if months is None or is_years(targets):
             raise InputError(
                 "The observations are monthly or daily, but the forecasts do not say which months "
@@ -180,7 +187,7 @@ def _relabelled(record: xr.DataArray, wanted: Periods) -> xr.DataArray:
         if months == length:
             kept = np.isin(month_numbers(time) % 12, starts)
             return record if kept.all() else record.isel(time=np.flatnonzero(kept))
-        return aggregate(record, starts, months)
+        return aggregate(record, starts, months, how)
     if wanted.width > 1 and (is_years(targets) or is_years(time)):
         length = months = None  # Bare years are then the first years.
     if is_years(targets):

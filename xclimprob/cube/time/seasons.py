@@ -242,11 +242,17 @@ def step_weights(
     quantity, step = quantity_of(cube), float(days.mean())
     rate = quantity.rate
     per_month = rate is not None and rate.months == 1
-    is_amount = per_month or (quantity.of == "rain" and quantity.kind in ("amount", "count"))
+    is_amount = per_month or quantity.adds_up
     # The last dekad or pentad of a month is one too, however many days it has.
     per_step = rate is not None and step > 1 and math.isclose(rate.days, step, rel_tol=0.1)
-    total = how == "total" or (how is None and is_amount)
-    if total or rate or quantity.of == "rain" or quantity.kind == "running total":
+    total = how == "total" or (how is None and (per_month or (is_amount and quantity.of == "rain")))
+    unmeasured = quantity.kind == "rate" and not rate  # Its mean needs no units.
+    if (
+        total
+        or rate
+        or (quantity.of == "rain" and not unmeasured)
+        or quantity.kind == "running total"
+    ):
         require_known_period(quantity, step)
     attrs = {key: value for key, value in cube.attrs.items() if key not in _STALE}
     attrs["cell_methods"] = STEP_TOTAL if total else "time: mean"

@@ -161,6 +161,14 @@ def timing_of(
             time = xr.Variable(time.dims, _real_dates(decode_times(time)) - stated.before_stamp)
     moved = bool(bounded) or stated.stamped == "end"
     dated = found.get("time") in array.dims or lead is None or (bounded and (months or days))
+    monthly = array.attrs.get("GRIB_dataType") in ("fcmean", "hcmean", "fcmax", "fcmin")
+    if monthly and found.get("time") == "valid_time" and not bounded:
+        if lead is None or start is None:
+            raise InputError(
+                "GRIB's 'valid_time' is the end of each month, and so lies in the next. Open the "
+                "GRIB file with xcp.open_cube. If you have corrected the dates, rename them 'time'"
+            )
+        dated = False
     if time is not None and lead is not None and in_days and (start is None or (own and dated)):
         # A reanalysis, or one step of a GRIB file, has a lead that means nothing to its users.
         meant = lead.size > 1 and lead.dims != time.dims

@@ -136,6 +136,8 @@ def _open_grib(source: str, variable: str | None) -> xr.Dataset:
         "read_keys": ["stream", "marsClass", "stepRange"],
         "filter_by_keys": {} if variable is None else {"cfVarName": variable},
     }
+    if "system" in keys:
+        _require_one_system(source)
     recent = tuple(map(int, re.findall(r"\d+", cfgrib.__version__))) >= (0, 9, 15)
     if recent and keys.get("dataType") in ("cf", "pf"):
         options["ignore_keys"] = ["dataType"]  # The control is member 0 of the perturbed runs.
@@ -160,12 +162,39 @@ def _first_keys(source: str) -> dict[str, Any]:
     if message is None:
         raise _damaged("it holds no GRIB message")
     try:
-        keys = ("verifyingMonth", "indexingDate", "marsClass", "dataType")
+        keys = ("verifyingMonth", "indexingDate", "marsClass", "dataType", "system")
         return {
             k: eccodes.codes_get(message, k) for k in keys if eccodes.codes_is_defined(message, k)
         }
     finally:
         eccodes.codes_release(message)
+
+
+def _require_one_system(source: str) -> None:
+    """Of two seasonal systems that have one start, cfgrib would keep only the first's members."""
+    import eccodes
+
+    systems: dict[int, int] = {}
+    with Path(source).open("rb") as file:
+        while (message := eccodes.codes_grib_new_from_file(file, headers_only=True)) is not None:
+            start, system = (
+                next(
+                    (
+                        eccodes.codes_get(message, k)
+                        for k in keys
+                        if eccodes.codes_is_defined(message, k)
+                    ),
+                    0,
+                )
+                for keys in (("indexingDate", "dataDate"), ("system",))
+            )
+            eccodes.codes_release(message)
+            if systems.setdefault(start, system) != system:
+                raise InputError(
+                    f"The file holds the systems {systems[start]} and {system} for the start "
+                    f"{start}. Download each by itself, or split the file with ecCodes: "
+                    "grib_copy FILE 'system_[system].grib'"
+                )
 
 
 def _grib_time_dims(found: dict[str, Any]) -> tuple[str, ...]:

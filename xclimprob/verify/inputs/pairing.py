@@ -8,14 +8,14 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.conversion import convert_units, factors, limits_of
-from xclimprob.cube.plausibility import Possible
+from xclimprob.cube.plausibility import Possible, require_same_method
 from xclimprob.cube.quantities import Quantity, quantity_of, subject_of
 from xclimprob.cube.roles import as_cube
 from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.matching import match_observations, observed_record, require_same_windows
-from xclimprob.cube.time.periods import in_days, periods_of
+from xclimprob.cube.time.periods import in_days, months_of, periods_of
 from xclimprob.cube.units import canonical
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
@@ -117,7 +117,11 @@ def _record(obs: xr.DataArray | xr.Dataset, subject: xr.Dataset) -> tuple[xr.Dat
         raise InputError(f"Observations must be an xarray DataArray, not {type(obs).__name__}")
     cube = as_cube(obs)
     if "time" in subject.coords and "time" in cube.coords:
-        return match_observations(obs, main_of(subject)), subject
+        own = subject_of(subject)
+        record = match_observations(obs, main_of(subject).assign_attrs(own.subject_attrs()))
+        if (months_of(record) or 1) > 1:
+            require_same_method(own, quantity_of(record))
+        return record, subject
     obs = cube if "time" in cube.dims else cube.expand_dims("time")
     if obs.sizes["time"] != subject.sizes["time"]:
         raise InputError(
