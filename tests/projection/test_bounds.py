@@ -111,7 +111,29 @@ def test_a_constraint_keeps_only_the_bounds_that_the_runs_keep():
     assert over[0] == 0
     assert over[1] > 0.1
     change = cover.assign_attrs(long_name="change in sea ice")
-    assert "lower_bound" not in change.prob.constrain(past, observed)
+    assert (change.prob.constrain(past, observed)["lower_bound"] == -100).all()
     with no_compute():
         lazy = cover.chunk(station=1).prob.constrain(past, observed)
     xr.testing.assert_allclose(lazy.prob.exceedance(100.001), over)
+
+
+@pytest.mark.parametrize(("name", "units", "bound"), [("pr", "mm", 0), ("siconc", "%", 100)])
+def test_runs_on_a_bound_give_it_their_share(name, units, bound):
+    rng = np.random.default_rng(0)
+    coords = {"model": [f"m{i}" for i in range(30)], "station": range(200)}
+    gap = 5 * np.maximum(rng.normal(size=(30, 200)) - stats.norm.isf(0.2), 0)
+    gap[:, 0] = 0
+    runs = xr.DataArray(abs(bound - gap), coords, name=name, attrs={"units": units})
+    past = xr.DataArray(rng.normal(size=30), {"model": coords["model"]})
+    for forecast in (runs.prob.mme_combine("family"), runs.prob.constrain(past, 0.0)):
+        off = forecast.prob.cdf(bound - 1e-6) if bound else forecast.prob.exceedance(0)
+        assert off.mean() == pytest.approx(0.2, abs=0.025)
+    assert off[0] == pytest.approx(1 / 62, abs=0.005)
+
+
+def test_a_constrained_loss_is_at_most_everything():
+    past = xr.DataArray(np.arange(8.0), {"model": list("abcdefgh")})
+    loss = past.copy(data=[-60, -75, -70, -88, -80, -97, -90, -99.0]).rename("snow_depth_change")
+    forecast = loss.assign_attrs(units="%").prob.constrain(past, 7.0)
+    assert forecast.prob.quantile(0.1) == -100
+    assert forecast.prob.quantile(0.5) == pytest.approx(-99.5, abs=1.5)

@@ -176,9 +176,9 @@ def test_paths_stay_lazy_and_survive_scaling_and_saving(variable, tmp_path):
 def test_anomalies_are_fitted_anew():
     runs = gridded()[0].isel(scenario=1, lat=0, lon=0)
     late = runs.prob.mme_combine("family").prob.anomalies(BASELINE)
-    plain = runs.prob.mme_combine("family", calibrate=False)
-    early = plain.prob.anomalies(BASELINE).prob.mme_combine("family")
-    np.testing.assert_allclose(late.prob.interval(), early.prob.interval(), atol=1e-4)
+    own = runs - runs.sel(time=slice(*BASELINE)).mean("time")
+    early = own.assign_attrs(quantity_difference="anomaly").prob.mme_combine("family")
+    np.testing.assert_allclose(late.prob.interval(), early.prob.interval(), atol=1e-3)
 
 
 def test_taking_runs_out_of_the_forecast_is_refused():

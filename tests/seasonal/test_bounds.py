@@ -167,3 +167,27 @@ def test_a_saved_fit_refuses_a_related_variable(fitted, given, units):
     fit = xcp.Downscaler.fit(models[:, :-1], obs[:-1])
     with pytest.raises(xcp.InputError, match="same variable"):
         fit.forecast(models[:, -1:].rename(given))
+
+
+@pytest.mark.parametrize(
+    ("name", "units", "bounded"),
+    [
+        ("vitesse_vent", "m/s", True),
+        ("Windgeschwindigkeit", "m/s", True),
+        ("velocidade_vento", "km/h", True),
+        ("wind speed from zonal and meridional wind", "m/s", True),
+        ("débit", "m³/s", True),
+        ("hurricanes", "count", True),
+        ("tcc", "(0 - 1)", True),
+        ("vitesse_zonale_du_vent", "m/s", False),
+        ("zonal_wind_speed", "knots", False),
+    ],
+)
+def test_ordinary_names_have_their_bounds(name, units, bounded):
+    forecast = combined(*world(name, units, np.exp, places=2))
+    assert (forecast.prob.quantile(1e-4).min() >= 0) == bounded
+
+
+def test_a_river_that_was_always_dry_may_flow():
+    forecast = combined(*world("streamflow", "m3 s-1", np.zeros_like, places=2))
+    np.testing.assert_allclose(forecast.prob.exceedance(0), 1 / 60, atol=1e-3)

@@ -165,8 +165,8 @@ def test_auto_continues_records_without_noise():
     values = np.column_stack([0 * years, 0 * years + 5, 3.0 * (years < 20), 0.1 * years])
     for station, expected in enumerate([0, 5, 0, 6.4]):
         last = auto(annual(values[:, station]), 5).isel(time=-1)
-        assert last["mu"] == pytest.approx(expected, abs=0.01)
-        assert last["sigma"] < 0.2
+        assert last.prob.quantile(0.5) == pytest.approx(expected, abs=0.01)
+        np.testing.assert_allclose(last.prob.interval(0.68), expected, atol=0.2)
 
 
 @pytest.mark.parametrize("stations", [1, 30])

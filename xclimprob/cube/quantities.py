@@ -64,7 +64,7 @@ _SIGNS = str.maketrans({"<": " below ", "≤": " below ", ">": " above ", "≥":
 _DURATIONS = re.compile(r"d|days?|h|hours?|jours?|dias?|tage?")
 _DAY_OF_YEAR = re.compile(r"doy|day.?of.?(the.)?year|julian.*|.* since .*")
 _VOLUMES = re.compile(r"(\w+ )?[hk]?m\W*3|mcm|[mg]l|acre\W?f(ee|oo)?t")
-_NEVER_NEGATIVE_UNITS = re.compile(r"m\W*3\W*s(\W*1)?|.*km\W*2")
+_NEVER_NEGATIVE_UNITS = re.compile(r"m\W*3\W*s(\W*1)?|.*km\W*2|cumecs?|counts?|oktas?|\(0 ?- ?1\)")
 
 
 @dataclass(frozen=True)
@@ -346,5 +346,7 @@ def _bounds(
     if kind == "date":
         return None
     # A share may be one of normal, and so pass 100 %.
-    named = re.search(words.NEVER_NEGATIVE, text) or _NEVER_NEGATIVE_UNITS.fullmatch(units)
+    named = re.search(words.NEVER_NEGATIVE, text) or _NEVER_NEGATIVE_UNITS.fullmatch(plain(units))
+    if kind in ("rate", "unknown") and of in ("", "wind") and re.search(words.COMPONENT, text):
+        return None
     return (0.0, math.inf) if of == "rain" or kind in ("count", "share") or named else None

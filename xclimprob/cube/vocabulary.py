@@ -89,7 +89,9 @@ EVENT = (
 )
 NEVER_NEGATIVE = (
     r"speed|humidity|stream ?flow|river ?flow|inflow|caudal|vazao|abfluss|"
-    r"discharge|runoff|snow(fall|pack)|sunshine|moisture|"
+    r"discharge|runoff|snow(fall|pack)|sunshine|moisture|geschwindigkeit|schneehohe|wave height|"
+    r"soil water|(cloud|ice|snow) cover|"
+    r"\b(vitesse|velocidade?|debit|ws\d*|swh|swvl\d|tcc|mrsos?)\b|"
     r"\b(amount|depth|thickness|extent|gusts?|swe|sfcwind|wspd|si10|hu[rs]s|sdii|rx\dday|r\d+p(tot)?)\b"
 )
 EITHER_SIGN = r"balance|\b(net|log|correlation)\b"
@@ -99,6 +101,10 @@ METHODS = {
     "maximum": r"\b(rx\d+day|cdd|cwd|max(im(um|a|o))?|highest|longest|wettest)\b",
     "mean": r"\b(mean|average) (of )?(daily|(\d+ ?)?hourly)\b|\bsdii\b",
 }
+# A speed along one axis has a sign, unlike one that was made from two.
+COMPONENT = (
+    r"^(?!.* (from|and|et|y|e|und) ).*(zonal(?! mean)|meridion|verti[ck]al|(east|north)ward)"
+)
 RUNNING_TOTAL = (
     r"running total|\bcumulative|accumulat\w+ (\w+ ){0,3}(since|from the (start|beginning))|"
     r"\b(rainn?c|rainsh|snownc|graupelnc|hailnc)\b.*\baccumulated"  # WRF's

@@ -10,17 +10,20 @@ import xarray as xr
 
 from xclimprob.cube import vocabulary as words
 from xclimprob.cube.panels import Panel
-from xclimprob.cube.quantities import Quantity, quantity_of
+from xclimprob.cube.quantities import Quantity, is_rainfall, quantity_of
 from xclimprob.cube.time.periods import Periods, periods_of
 from xclimprob.cube.units import canonical, millimetres_in
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
+from xclimprob.kernels.censoring import uncensor_record
 from xclimprob.kernels.records.bounds import shown_bounds
 
 Choice = str | tuple[float | None, float | None] | None
 Bounds = Choice | Mapping[Hashable, Choice]
 
 DRY_MM_A_DAY = 0.1
+# A departure from a bound that is small in the usual units of flows, speeds and depths.
+_TRACE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def limits_of(
         upper = xr.DataArray(top) if top < np.inf else None
     elif bounds and is_bounded(quantity):
         upper = _ceiling(quantity, periods)
+    elif bounds and quantity.difference == "change" and canonical(quantity.units) == "%":
+        lower = -100.0
     elif rainfall == "no":
         return None
     return Limits(xr.DataArray(lower), upper, rainfall, stated, _step(quantity, periods, rainfall))
@@ -110,7 +115,7 @@ def _step(quantity: Quantity, periods: Periods | None, rainfall: str) -> float:
     days = (periods and periods.longest_days) or 30.4 * ((periods and periods.months) or 3)
     days = rate.length() if rate else days
     depth = millimetres_in(rate.amount if rate else quantity.units) or float(rainfall != "no")
-    return DRY_MM_A_DAY * days / depth if depth else 0.0
+    return DRY_MM_A_DAY * days / depth if depth else _TRACE
 
 
 def panel_bounds(panel: Panel, bounds: Bounds = "auto") -> dict[str, xr.DataArray]:
@@ -124,6 +129,33 @@ def panel_bounds(panel: Panel, bounds: Bounds = "auto") -> dict[str, xr.DataArra
     pairs = [pair or (xr.DataArray(-np.inf), xr.DataArray(np.inf)) for pair in found]
     lower, upper = (panel.stack(xr.broadcast(*side)) for side in zip(*pairs, strict=True))
     return {"lower_bound": lower, "upper_bound": upper}
+
+
+def uncensored(
+    values: xr.DataArray, bounds: Mapping[str, xr.DataArray], panel: Panel, power: Any = 1
+) -> xr.DataArray:
+    """A panel's values as a model without bounds should see them, given its `panel_bounds`.
+
+    ``power`` is the one that the values have been raised to.
+    """
+    if not bounds:
+        return values
+    period = panel.timeline.period
+    # Unless it is of rain, a month that never leaves its bound keeps that value.
+    steps = [
+        getattr(limits_of(cube), "step", _TRACE) * (period == 1 or is_rainfall(cube))
+        for cube in panel.cubes.values()
+    ]
+    others = *bounds.values(), panel.stack([xr.DataArray(step) for step in steps])
+    dtype = working_dtype(values)
+    inputs = [In(values, ["time"], dtype), *(In(raised(a, power), (), dtype) for a in others)]
+    out = Out(dtype, {"time": values.sizes["time"]})
+    return apply_kernel(uncensor_record, inputs, [out], period)[0]
+
+
+def raised(values: xr.DataArray, power: Any) -> xr.DataArray:
+    """A power that keeps the sign."""
+    return (abs(values) ** power * np.sign(values)).drop_attrs(deep=False)
 
 
 def _bounds_of(cube: xr.DataArray, limits: Any, panel: Panel) -> tuple[xr.DataArray, ...]:

@@ -13,11 +13,11 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.quantities import subject_of
-from xclimprob.cube.units import canonical
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
 from xclimprob.forecast.bounds import limits_of
 from xclimprob.forecast.dataset import SCALE, STUDENT, new_forecast
+from xclimprob.kernels.censoring import uncensored_runs
 from xclimprob.kernels.compiler.jit import Array
 
 SPANNING = "spanning the real response"
@@ -180,31 +180,11 @@ def _fit(values: Array, weight: Array, *rest: Any) -> None:
         floor = np.where(bounded, lower, -np.inf)
         ceiling = np.where(bounded & ~(most > upper + slack), upper, np.inf)
         scale = np.where(bounded & rooted, 0.5, 1), floor, ceiling
-        values, hidden = _uncensored(_raised(seen, scale[0]), weight, floor == 0)
+        values, ceiling = _raised(seen, scale[0]), _raised(ceiling, scale[0])
+        values, hidden = uncensored_runs(values, weight, floor, ceiling)
     student = _student(values, weight, model, family, hidden)
     for out, result in zip(outputs, student + scale, strict=True):
         out[...] = result
-
-
-def _uncensored(values: Array, weight: Array, floored: Array) -> tuple[Array, Array]:
-    """Zeros as the mean of what a floor at zero hides, and the variance that is hidden still.
-
-    Both come from the normal that, censored at zero, has the runs' mean and their share of zeros.
-    """
-    from scipy.special import ndtri
-
-    zero = floored & (values <= 0)
-    if not zero.any():
-        return values, np.zeros(1)
-    weight = np.where(np.isfinite(values), weight, 0)
-    weight = weight / weight.sum(0)
-    share, mean = (weight * zero).sum(0), np.nansum(weight * values, 0)
-    score = ndtri(share)
-    density = np.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
-    sd, ratio = mean / (density - score * (1 - share)), density / share
-    mixed = (share > 0) & (mean > 0) & np.isfinite(sd)
-    hidden = np.where(mixed, share * sd**2 * (1 - score * ratio - ratio**2), 0)
-    return np.where(zero & mixed, -sd * (ratio + score), values), hidden
 
 
 def _raised(values: Array, power: Array) -> Array:
@@ -219,7 +199,8 @@ def _passed(
 
     excess = _raised(np.where(np.isfinite(runs), runs, np.nan), power[:, None])
     for step, values in enumerate(excess):
-        values[...] = _uncensored(values, weight[step], power[step] == 0.5)[0]
+        floor = np.where(power[step] == 0.5, 0, -np.inf)
+        values[...] = uncensored_runs(values, weight[step], floor, np.inf)[0]
     excess -= _raised(x, power)[:, None]
     highest = np.where(np.isnan(excess), np.nan, np.fmax.accumulate(excess))
     mu, sigma, dof = _student(*(np.hstack(list(steps)) for steps in (highest, weight)), *kinship)
@@ -248,9 +229,6 @@ def _kinship(forecast: xr.Dataset) -> tuple[Array, Array]:
 
 def _limits(ensemble: xr.Dataset) -> tuple[float, float]:
     """What the quantity cannot pass, unless a run does."""
-    quantity = subject_of(ensemble)
-    if quantity.difference == "change" and canonical(quantity.units) == "%":
-        return -100.0, math.inf
     if (limits := limits_of(ensemble)) is None:
         return -math.inf, math.inf
     return float(limits.lower), math.inf if limits.upper is None else float(limits.upper.max())

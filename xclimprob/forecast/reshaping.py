@@ -40,7 +40,11 @@ def _reshaped_ensemble(
 ) -> xr.Dataset:
     if obj.attrs.get("joint_paths") == "true" and "training_observed" in obj:
         return reshape_paths(obj, operation, name)
-    sample = _applied(as_cube(described(obj["sample"], obj)), operation, name, obj)
+    cube = as_cube(described(obj["sample"], obj))
+    if "model_name" in obj.coords:
+        # Members of many models share no climate, so each departs from its own.
+        cube = cube.assign_attrs(free_running="true")
+    sample = _applied(cube, operation, name, obj)
     result = xr.Dataset({"sample": sample}, attrs=obj.attrs)
     if "weight" in obj:
         weight = obj["weight"]

@@ -12,7 +12,7 @@ from xclimprob.cube.panels import panel_of
 from xclimprob.cube.time.timeline import Timeline, check_count
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.bounds import Bounds
+from xclimprob.forecast.bounds import Bounds, panel_bounds
 from xclimprob.neural import runtime
 from xclimprob.neural.networks import ARCHITECTURES, TemporalFusionTransformer
 from xclimprob.neural.prediction import Design, Trained, forecast_tile
@@ -178,7 +178,8 @@ class TFTModel:
             variables["coefficient"] = coefficient.assign_coords(covariate=list(inputs.known))
         if "importance" in self.summary:
             variables["importance"] = self.summary["importance"]
-        return record_forecast(variables, panel, record, design.architecture, bounds)
+        limits = panel_bounds(panel, bounds)
+        return record_forecast(variables, panel, record, design.architecture, limits)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the network as NetCDF, whole or not at all."""

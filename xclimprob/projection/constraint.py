@@ -1,6 +1,7 @@
 """Observational constraints: future change regressed on an observable, across models."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -11,9 +12,11 @@ from xclimprob.cube.space.places import place_of
 from xclimprob.cube.space.regrid import regrid
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import DataWarning, InputError
-from xclimprob.forecast.bounds import is_bounded, limits_of
+from xclimprob.forecast.bounds import is_bounded, limits_of, raised
 from xclimprob.forecast.climatology import fit_scale
 from xclimprob.forecast.dataset import describe, new_forecast
+from xclimprob.kernels.censoring import uncensored_runs
+from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.projection import constraint as kernels
 from xclimprob.projection.change import trend
 from xclimprob.projection.groups import Families, groups_of
@@ -106,16 +109,21 @@ def regress_on(
     groups = groups_of(future, families)
     scale, values = _scale_of(future), future
     if scale:
-        values, power = _raised(future, scale["power"]), scale["power"].reset_coords(drop=True)
+        values, power = raised(future, scale["power"]), scale["power"].reset_coords(drop=True)
         if _is_alike(observable, future):
             # The same scale for both keeps a proportional link straight.
-            spread = (_raised(value + spread, power) - _raised(value - spread, power)) / 2
-            observable, value = _raised(observable, power), _raised(value, power)
+            spread = (raised(value + spread, power) - raised(value - spread, power)) / 2
+            observable, value = raised(observable, power), raised(value, power)
     others = (array.reset_coords(drop=True) for array in (observable, value, spread))
-    cores = (RUN, RUN, (), ())
+    inputs = [
+        In(a, core, float) for a, core in zip((values, *others), (RUN, RUN, (), ()), strict=True)
+    ]
+    if scale and (limits := limits_of(future)):
+        edges = scale["lower_bound"], scale["upper_bound"], xr.DataArray(limits.step)
+        inputs += [In(raised(edge.reset_coords(drop=True), power), (), float) for edge in edges]
     (rows,) = apply_kernel(
-        kernels.constrain,
-        [In(a, core, np.float64) for a, core in zip((values, *others), cores, strict=True)],
+        _censored if scale else kernels.constrain,
+        inputs,
         [Out(np.float64, {"output": len(_OUTPUTS)})],
         groups.codes,
         groups.count,
@@ -126,6 +134,16 @@ def regress_on(
         variables["correlation"], "correlation with the observable", future, "1"
     )
     return new_forecast(variables | scale, like=future, method="constrain")
+
+
+def _censored(y: Array, x: Array, value: Array, spread: Array, *rest: Any) -> None:
+    """The regression of what the bounds hide, since many runs may lie on one."""
+    lower, upper, step, out, *groups = rest
+    weight = np.isfinite(y) / np.isfinite(y).sum(1, keepdims=True).clip(1)
+    runs = np.where(weight > 0, y, np.nan).reshape(-1, len(step))
+    latent, hidden = uncensored_runs(runs, weight.reshape(runs.shape), lower, upper, step)
+    kernels.constrain(latent.reshape(y.shape), x, value, spread, out, *groups)
+    out[1] = np.sqrt(out[1] ** 2 + hidden)
 
 
 def _scale_of(future: xr.DataArray) -> dict[str, xr.DataArray]:
@@ -141,10 +159,6 @@ def _scale_of(future: xr.DataArray) -> dict[str, xr.DataArray]:
 def _is_alike(observable: xr.DataArray, future: xr.DataArray) -> bool:
     past, later = quantity_of(observable), quantity_of(future)
     return is_bounded(past) and past.same_as(later) is not False
-
-
-def _raised(array: xr.DataArray, power: xr.DataArray) -> xr.DataArray:
-    return abs(array) ** power * np.sign(array)
 
 
 def _observation(observed: xr.DataArray | float, observable: xr.DataArray) -> xr.DataArray:

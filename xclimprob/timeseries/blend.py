@@ -12,7 +12,7 @@ from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.time.timeline import LONGEST_HORIZON, Timeline, check_count
 from xclimprob.engine.apply import In, Out, apply_kernel
 from xclimprob.errors import InputError
-from xclimprob.forecast.bounds import Bounds
+from xclimprob.forecast.bounds import Bounds, panel_bounds
 from xclimprob.seasonal.combinations.pooling import mixed_quantiles
 from xclimprob.seasonal.combinations.stacking import lattice, posterior_mean
 from xclimprob.timeseries.levels import FINE_LEVELS, is_plain, quantile_levels, quantiles_of
@@ -123,7 +123,7 @@ def blend(
     value = value.astype(final.dtype).transpose("quantile", "ahead", ...)
     labels = {n: c for n, c in panel.record.coords.items() if "time" not in c.dims}
     variables["value"] = value.assign_coords(labels)
-    return record_forecast(variables, panel, panel.record, "blend", bounds)
+    return record_forecast(variables, panel, panel.record, "blend", panel_bounds(panel, bounds))
 
 
 def _named(forecasters: Any) -> dict[str, Forecaster]:

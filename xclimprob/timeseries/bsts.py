@@ -12,7 +12,7 @@ from xclimprob.cube.time.timeline import Timeline
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.engine.chunks import halved_to_fit, rechunked
 from xclimprob.errors import InputError
-from xclimprob.forecast.bounds import Bounds
+from xclimprob.forecast.bounds import Bounds, panel_bounds, raised, uncensored
 from xclimprob.kernels.bsts.mixture import COMPONENTS
 from xclimprob.kernels.bsts.records import FEWEST_DOF, Model
 from xclimprob.kernels.bsts.tiles import TILE_CELLS, bsts_mixture, bsts_paths, rough_innovations
@@ -62,8 +62,10 @@ def bsts_forecast(
     known = [array.isel(time=past).drop_vars("time") for array in aligned.values()]
     regressors = stack_covariates(known, {"time": timeline.size})
     power = _power(panel, bounds)
-    values = record if power is None else _raised(record, power)
-    inputs = [In(values, ["time"], float), In(regressors, ["covariate", "time"], float)]
+    values = record if power is None else raised(record, power)
+    limits = panel_bounds(panel, bounds)
+    latent = uncensored(values, limits, panel, 1 if power is None else power)
+    inputs = [In(latent, ["time"], float), In(regressors, ["covariate", "time"], float)]
     dtype = working_dtype(record)
     summaries = [
         Out(dtype, {"part": 3, "training_time": timeline.size}),
@@ -83,12 +85,12 @@ def bsts_forecast(
     if power is not None and paths is None:
         distribution["power"] = power
     elif power is not None:
-        distribution["sample"] = _raised(distribution["sample"], 1 / power)
+        distribution["sample"] = raised(distribution["sample"], 1 / power)
     variables = distribution | _summary(values, parts, coefficients, noise, list(aligned))
     if power is not None:
         meaning = "exponent of the scale of the fitted parts"
         variables["component_power"] = power.assign_attrs(long_name=meaning, units="1")
-    return record_forecast(variables, panel, record, "bsts", bounds)
+    return record_forecast(variables, panel, record, "bsts", limits)
 
 
 def _in_blocks(panel: Panel) -> Panel:
@@ -112,10 +114,6 @@ def _power(panel: Panel, bounds: Bounds) -> xr.DataArray | None:
     ]
     powers = [xr.DataArray(np.float32(0.5 if root else 1)) for root in rooted]
     return panel.stack(powers) if any(rooted) else None
-
-
-def _raised(values: xr.DataArray, power: xr.DataArray) -> xr.DataArray:
-    return (abs(values) ** power * np.sign(values)).drop_attrs(deep=False)
 
 
 def _model(

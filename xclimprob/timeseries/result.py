@@ -10,7 +10,6 @@ from xclimprob.cube.panels import Panel
 from xclimprob.cube.time.timeline import LONGEST_HORIZON, check_count
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
-from xclimprob.forecast.bounds import Bounds, panel_bounds
 from xclimprob.forecast.checksum import sealed
 from xclimprob.forecast.dataset import new_forecast
 from xclimprob.forecast.random import checked_seed
@@ -40,10 +39,9 @@ def record_forecast(
     panel: Panel,
     record: xr.DataArray,
     method: str,
-    bounds: Bounds,
+    found: Mapping[str, xr.DataArray],
 ) -> xr.Dataset:
-    """Label ``ahead`` as the future's time, and add the bounds and the record."""
-    found = panel_bounds(panel, bounds)
+    """Label ``ahead`` as the future's time, and add the bounds found and the record."""
     variables = dict(variables)
     if "sample" in variables and found:
         lower, upper = (limit.astype(variables["sample"].dtype) for limit in found.values())

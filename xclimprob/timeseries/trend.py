@@ -10,7 +10,7 @@ from xclimprob.cube.panels import Panel, panel_of
 from xclimprob.cube.space.places import place_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.bounds import Bounds
+from xclimprob.forecast.bounds import Bounds, panel_bounds, uncensored
 from xclimprob.forecast.dataset import STUDENT
 from xclimprob.kernels.trends.outlook import trend_outlook
 from xclimprob.kernels.trends.spread import LONGEST_OUTLOOK
@@ -36,7 +36,9 @@ def trend_forecast(
     record = panel.record
     check_request(record, horizon, paths, seed)
     _check(panel, method, horizon, record.sizes.get("variable", 1))
-    values = record if "variable" in record.dims else record.expand_dims("variable")
+    limits = panel_bounds(panel, bounds)
+    values = uncensored(record, limits, panel)
+    values = values if "variable" in values.dims else values.expand_dims("variable")
     lat, lon = _positions(panel)
     core = {dim: values.sizes[dim] for dim in ("variable", *lat.dims)}
     ahead, dtype = {"ahead": int(horizon), **core}, working_dtype(record)
@@ -56,7 +58,7 @@ def trend_forecast(
             flag_values=np.arange(len(METHODS), dtype=np.int8),
             flag_meanings=" ".join(METHODS),
         )
-    return record_forecast(variables, panel, record, f"trend:{method}", bounds)
+    return record_forecast(variables, panel, record, f"trend:{method}", limits)
 
 
 def outlook_of_places(values: np.ndarray, lat: np.ndarray, lon: np.ndarray, *rest: Any) -> None:

@@ -11,7 +11,7 @@ from xclimprob.cube.space.places import area_weights
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.engine.apply import In, Out, apply_kernel, working_dtype
 from xclimprob.errors import InputError
-from xclimprob.forecast.bounds import panel_bounds
+from xclimprob.forecast.bounds import panel_bounds, uncensored
 from xclimprob.forecast.dataset import STUDENT, is_forecast, new_forecast
 from xclimprob.forecast.kinds import distribution_of
 from xclimprob.kernels.records.recent import seasonal_climatology
@@ -104,11 +104,11 @@ def backtest(
 
 def recent_climatology(past: Panel, horizon: int) -> xr.Dataset:
     """The reference forecast: each season's 30 most recent observed years."""
-    record = past.record
+    record, bounds = past.record, panel_bounds(past)
     outputs = [Out(working_dtype(record), {"ahead": horizon})] * 3
-    inputs = [In(record, ["time"], float)]
+    inputs = [In(uncensored(record, bounds, past), ["time"], float)]
     found = apply_kernel(seasonal_climatology, inputs, outputs, past.timeline.period)
-    variables = dict(zip(STUDENT, found, strict=True)) | panel_bounds(past)
+    variables = dict(zip(STUDENT, found, strict=True)) | bounds
     forecast = new_forecast(variables, like=record, method="climatology", validation="forward")
     return forecast.rename(ahead="time").assign_coords(time=past.timeline.future(horizon))
 
