@@ -241,3 +241,15 @@ def test_real_files_are_verified_as_they_come(data_dir):
     assert ours["pearson"].dims in (("model", "lead"), ("lead", "model"))
     assert 0.8 < ours["pearson"].sel(lead=6).median() < 0.95
     assert (ours["rpss"].isnull() == (ours["count"] == 0)).all()
+
+
+def test_anomalies_are_not_subtracted_from_whole_values():
+    models, obs = xcp.tutorial.seasonal(models=1, members=3, shape=(2, 2), real_time=0)
+    obs[:, 0, 0] = np.nan
+    runs = models.isel(model=0).prob.anomalies()
+    for given in (runs, runs.chunk()):
+        with pytest.raises(xcp.InputError, match="Only the forecasts"):
+            given.prob.skill(obs, scores="rmse").compute()
+    assert runs.prob.skill(obs, scores="pearson")["pearson"] > 0
+    by_hand, advised = obs - obs.mean("time"), obs.prob.anomalies()
+    xr.testing.assert_allclose(*(runs.prob.skill(o, scores="rmse") for o in (by_hand, advised)))

@@ -13,7 +13,7 @@ from xclimprob.forecast.dataset import observed_record
 from xclimprob.forecast.day_climate import DayClimate
 from xclimprob.verify.inputs.arguments import Setup
 from xclimprob.verify.inputs.options import Names
-from xclimprob.verify.inputs.subjects import POSSIBLE, is_deterministic, main_of
+from xclimprob.verify.inputs.subjects import ONE_ANOMALY, POSSIBLE, is_deterministic, main_of
 from xclimprob.verify.request import FEWEST_YEARS, Score
 
 _MOST_PAIRED = 1000
@@ -81,6 +81,7 @@ class _Obstacles:
         """The final choice. Misstated units need not stop scores that do not depend on them."""
         if self._use_units.isdisjoint(names):
             for part in self.parts.values():
+                part.attrs.pop(ONE_ANOMALY, None)
                 if POSSIBLE in part.attrs and not part.attrs[POSSIBLE].uneven:
                     del part.attrs[POSSIBLE]
         return names

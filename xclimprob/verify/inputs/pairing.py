@@ -22,7 +22,14 @@ from xclimprob.errors import InputError
 from xclimprob.forecast.dataset import CLIMATOLOGY
 from xclimprob.forecast.labels import as_threshold
 from xclimprob.verify.inputs.regridded import regrid_as_read
-from xclimprob.verify.inputs.subjects import DISTRIBUTION, POSSIBLE, WITHIN, is_raw, main_of
+from xclimprob.verify.inputs.subjects import (
+    DISTRIBUTION,
+    ONE_ANOMALY,
+    POSSIBLE,
+    WITHIN,
+    is_raw,
+    main_of,
+)
 
 _CLIMATE = (
     *("training_observed", "climatology_mu", "climatology_sigma", "climatology_dof"),
@@ -66,6 +73,8 @@ def pair(subject: xr.Dataset, obs: xr.DataArray | xr.Dataset | None) -> Pairing:
     truth = _truth(subject, _at_times(record.variable, positions), record)
     if possible:
         subject, truth = (part.assign_attrs({POSSIBLE: possible}) for part in (subject, truth))
+    if "probability" not in subject and own.is_difference != observed.is_difference:
+        truth.attrs[ONE_ANOMALY] = "forecasts" if own.is_difference else "observations"
     return Pairing(_bare(subject), truth, positions >= 0, clash)
 
 

@@ -25,6 +25,8 @@ DISTRIBUTION = (
 WITHIN = ("member", "component", "quantile", "category", "edge", "training_time")
 # The attribute that holds what values can be, where a score relies on a conversion of units.
 POSSIBLE = "possible"
+# The attribute that is set where only one side says that it holds anomalies.
+ONE_ANOMALY = "one_anomaly"
 
 
 def as_subject(

@@ -12,9 +12,10 @@ from xclimprob.cube.missing import Dry, each_block
 from xclimprob.cube.quantities import subject_of
 from xclimprob.engine.apply import working_dtype
 from xclimprob.engine.tiles import tile_indices
+from xclimprob.errors import InputError
 from xclimprob.kernels.compiler.jit import Array
-from xclimprob.verify.inputs.subjects import POSSIBLE, is_raw, main_of
-from xclimprob.verify.request import Request, Statistic
+from xclimprob.verify.inputs.subjects import ONE_ANOMALY, POSSIBLE, WITHIN, is_raw, main_of
+from xclimprob.verify.request import FEWEST_YEARS, Request, Statistic
 from xclimprob.verify.scores.members import EqualMembers, WeightedMembers
 from xclimprob.verify.scores.stated import Deferred, Field, GivenProbabilities, Outlook
 from xclimprob.verify.scores.tile import Tile
@@ -129,6 +130,24 @@ def _check_units(parts: Mapping[str, xr.Dataset]) -> None:
         if (possible := part.attrs.get(POSSIBLE)) and (role == "truth" or is_raw(part)):
             for name in {"observed", "training_observed", "sample"} & set(part.data_vars):
                 possible(part[name].values)
+    if ONE_ANOMALY in parts["truth"].attrs and "power" not in parts["forecast"]:
+        _require_both_anomalies(main_of(parts["forecast"]), parts["truth"])
+
+
+def _require_both_anomalies(forecast: xr.DataArray, truth: xr.Dataset) -> None:
+    """Whole values lie much further from anomalies than either varies."""
+    pair = [array.variable for array in (forecast, truth["observed"])]
+    within = [[dim for dim in v.dims if dim in ("time", *WITHIN)] for v in pair]
+    means = [v.mean(dims) for v, dims in zip(pair, within, strict=True)]
+    variances = [((v - m) ** 2).mean(d) for v, m, d in zip(pair, means, within, strict=True)]
+    gap, known = abs(means[0] - means[1]), pair[1].count("time") >= FEWEST_YEARS
+    apart = known & (gap**2 > 4 * variances[0]) & (gap**2 > 4 * variances[1])
+    if 2 * apart.sum() > (known & gap.notnull()).sum():
+        raise InputError(
+            f"Only the {truth.attrs[ONE_ANOMALY]} are marked as anomalies, and the other side "
+            "lies far from them. Take .prob.anomalies() of that too, or if it holds anomalies "
+            "already, say so with .assign_attrs(quantity_difference='anomaly')"
+        )
 
 
 def _outlook(data: xr.Dataset, truth: Truth) -> Outlook:
