@@ -27,6 +27,7 @@ class Case:
     rows: dict[str, int]  # each scored lead in days
     fold: Callable[[pd.DatetimeIndex, pd.DatetimeIndex], np.ndarray]  # of starts and targets
     reach: int | None = 30  # days around the date, or None for a Gaussian with harmonics
+    pool: xr.DataArray | None = None  # the reference's observations, if more than a lead's own
 
 
 def _targets(runs: xr.DataArray, days: int) -> xr.DataArray:
@@ -47,7 +48,7 @@ def vietnam() -> Case:
     data = data.assign_coords(last_day=(data.last_day.values - 7) * DAY).rename(last_day="lead")
     obs = _targets(data.obs, 7).max("lead", keep_attrs=True)
     runs = _targets(data.ecmwf.isel(lead=slice(0, 36, 7)), 7)
-    return Case(runs, obs, _weeks(6), lambda start, _: start.year.values)
+    return Case(runs, obs, _weeks(6), lambda start, _: start.year.values, pool=obs)
 
 
 def india() -> Case:
@@ -150,16 +151,21 @@ def reference_crps(case: Case, lead: int) -> np.ndarray:
     y, time = obs.values.reshape(len(obs), -1), obs.indexes["time"]
     folds, days = case.fold(time - lead * DAY, time), int(case.runs.days)
     found, date = np.full(y.shape, np.nan), time.day_of_year.values
+    pool = obs if case.pool is None else case.pool.transpose(*obs.dims)
+    values, times = pool.values.reshape(len(pool), -1), pool.indexes["time"]
+    dates = times.day_of_year.values
     for fold in np.unique(folds):
         own = folds == fold
-        other = (time <= time[own][0] - days * DAY) | (time >= time[own][-1] + days * DAY)
+        other = (times <= time[own][0] - days * DAY) | (times >= time[own][-1] + days * DAY)
         if case.reach is None:
-            found[own, 0] = crps(_harmonic_normal(date[other], y[other, 0], date[own]), y[own, 0])
+            found[own, 0] = crps(
+                _harmonic_normal(dates[other], values[other, 0], date[own]), y[own, 0]
+            )
             continue
         for row in np.flatnonzero(own):
-            apart = np.abs(date - date[row])
+            apart = np.abs(dates - date[row])
             near = other & (np.minimum(apart, 365 - apart) <= case.reach)
-            found[row] = crps(np.sort(y[near].T), y[row]) if near.any() else np.nan
+            found[row] = crps(np.sort(values[near].T), y[row]) if near.any() else np.nan
     return found
 
 

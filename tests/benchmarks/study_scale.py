@@ -87,11 +87,11 @@ def save_terciles(folder, neighbourhood=None, name="tas"):
     forecast.prob.tercile_probs().prob.save(folder / "terciles.zarr", progress=False)
 
 
-def measured(job, folder, *arguments, workers=2):
+def measured(job, folder, *arguments, workers=2, rehearsal=None):
     """Seconds, the largest worker's peak GB and CPU seconds: the better of two warm runs."""
     options = {"threads_per_worker": 1, "memory_limit": "1GB", "dashboard_address": None}
     with Client(n_workers=workers, **options) as client, tempfile.TemporaryDirectory() as small:
-        write_hindcast(Path(small), "contiguous", 0.1)
+        (rehearsal or (lambda to: write_hindcast(to, "contiguous", 0.1)))(Path(small))
         job(Path(small), *arguments)
         before = client.run(os.getpid)
         runs = []

@@ -37,15 +37,18 @@ def selections(chunks: Mapping[Hashable, Sequence[int]]) -> Iterator[dict[Hashab
         yield dict(zip(chunks, block, strict=True))
 
 
-def rechunked(data: Any, chunks: Any) -> Any:
-    """A dask array in other chunks. A save makes a large change through the disk."""
+def rechunked(data: Any, chunks: Any, itemsize: int | None = None) -> Any:
+    """A dask array in other chunks. A save makes a large change through the disk.
+
+    Results of one task should all give one ``itemsize``, so that all are stored or none is.
+    """
     from xclimprob.engine.stages import stage
 
     # Workers can spill plain tasks' results to disk. A peer-to-peer shuffle overruns them.
     moved = data.rechunk(chunks, block_size_limit=limits.SMALL_CHUNK, method="tasks")
     sizes = list(zip(data.chunksize, moved.chunksize, strict=True))
     crosswise = any(a > 2 * b for a, b in sizes) and any(b > 2 * a for a, b in sizes)
-    held = math.prod(map(max, sizes)) * data.dtype.itemsize
+    held = math.prod(map(max, sizes)) * (itemsize or data.dtype.itemsize)
     return stage(data, moved) if crosswise and held > limits.LARGE_CHUNK else moved
 
 

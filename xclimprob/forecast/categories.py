@@ -225,7 +225,7 @@ def _stored_probabilities(
     if law.scale is not None and not on_a_mass:
         on_a_mass = (values[0] <= law.scale.lower).any() or (values[-1] >= law.scale.upper).any()
     if on_a_mass:
-        z = climatologies.censored_edges(climate, column)
+        z = z if law.scale is None else np.clip(z, *law.scale.limits)
         _fill(probs, _below_edges(law, z, climatologies.tie_shares(climate, z, column)))
     else:
         _fill(probs, law.uncensored_cdf(z, False))

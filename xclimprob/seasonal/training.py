@@ -166,7 +166,9 @@ def _in_fitting_chunks(arrays: list[xr.DataArray]) -> list[xr.DataArray]:
     if first.chunks is None or _has_chunks(first, chunks := _fitting_chunks(first)):
         return arrays
     wanted = tuple(chunks.get(dim, -1) for dim in first.dims)
-    return [array.copy(data=rechunked(array.data, wanted)) for array in arrays]
+    return [
+        array.copy(data=rechunked(array.data, wanted, first.dtype.itemsize)) for array in arrays
+    ]
 
 
 def _fitting_chunks(cube: xr.DataArray) -> Chunks:

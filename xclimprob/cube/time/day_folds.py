@@ -15,6 +15,7 @@ from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, Plan, Rows
 # A shorter record cannot tell a seasonal cycle from the weather.
 SHORTEST_CYCLE_DAYS = 120
 _YEARS = {f"years from {season_name(month, 1)}": month for month in range(12)}
+_LONG_RECORD = 400  # windows
 _SECOND = 1 / 86400
 # Up to this many folds are fitted one by one. More share two pilots.
 _FEW_FOLDS = 3
@@ -77,8 +78,9 @@ class DayFolds:
         # A case also reads the runs and the observations from before its start.
         reach = self.lead + max(EARLIER_DAYS, age + self.days)
         uses = self._uses(folds, cases, reach) & (observed >= 0)
-        # Windows that overlap by more than half add little to a climatology.
-        _, recorded = np.unique(record.day_numbers // np.ceil(self.days / 2), return_index=True)
+        # Windows that overlap add little to a climatology, and next to nothing to a long one.
+        apart = np.ceil(self.days / (1 if len(record) > _LONG_RECORD * self.days else 2))
+        _, recorded = np.unique(record.day_numbers // apart, return_index=True)
         recorded = recorded if self.days > 2 else np.arange(len(record))
         cycle = np.ptp(record.day_numbers) >= SHORTEST_CYCLE_DAYS
 

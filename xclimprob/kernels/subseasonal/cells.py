@@ -127,7 +127,7 @@ def _regressions(
     for at in range(min(len(runs.mean), 1) if options.together else len(runs.mean)):
         models = slice(None) if options.together else slice(at, at + 1)
         # Times that have no run at this lead cost nothing.
-        there = np.isfinite(runs.mean[models]).any(axis=(0, 2))
+        there = np.isfinite(runs.mean[models]).any(axis=2).any(axis=0)
         kept = np.flatnonzero(there) if there.any() else np.arange(1)
         rows = plan.cases.at(kept).of_folds(plan.groups[group])
         response = scale.response(taken(observed, plan.observed[kept]), logistic, options)

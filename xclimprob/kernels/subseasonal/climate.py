@@ -9,10 +9,11 @@ from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.rainfall import is_anomaly
 from xclimprob.kernels.subseasonal import likelihood
 from xclimprob.kernels.subseasonal.anomalies import (
+    Cycle,
+    chosen,
     mean_product,
     near_training,
     ratio,
-    without_cycle,
 )
 from xclimprob.kernels.subseasonal.likelihood import COUNT, Design, Prior, Response
 from xclimprob.kernels.subseasonal.plan import Options, Rows
@@ -36,8 +37,9 @@ class Scale(NamedTuple):
 
     def transformed(self, values: Array) -> Array:
         """Values beyond a bound are put on it."""
-        values = np.clip(values, *self.bounds) if np.isfinite(self.bounds).any() else values
-        return np.where(self.rooted, np.sqrt(values), values) if self.rooted.any() else values
+        for bound, within in zip(self.bounds, (np.maximum, np.minimum), strict=True):
+            values = within(values, bound) if np.isfinite(bound).any() else values
+        return chosen(self.rooted, np.sqrt(values), values) if self.rooted.any() else values
 
     def standardised(self, values: Array) -> Array:
         return (self.transformed(values) - self.centre) / self.unit
@@ -67,7 +69,8 @@ class Climate(NamedTuple):
     def student(self, cases: Rows, rows: Array, folds: Array) -> list[Array]:
         """The climatology of these cases, each from its own fold."""
         design = _plain_design(cases.basis, self.scale.unit)
-        mu, spread, error = likelihood.predicted(self.theta, self.covariance, design, rows, folds)
+        fit = self.theta, self.covariance, np.empty((0, 0))
+        mu, spread, error = likelihood.predicted(*fit, design, rows, folds)
         heaviness, factor = (a.astype(mu.dtype)[folds] for a in (self.heaviness, self.factor))
         variance = (spread * factor) ** 2 + error * (1 - 2 * heaviness)
         return self.scale.student(mu, variance, heaviness, self.usable[cases.month[rows]])
@@ -97,13 +100,14 @@ def fit_climate(record: Array, rows: Rows, options: Options) -> Climate:
     pilot, terms = rows.uses[0], rows.basis.shape[1]
     rooted, bounds = _bounds(record[pilot], options)
     scale = Scale(rooted, bounds, np.zeros(1), np.ones(1))
-    anomalies, cycle = without_cycle(scale.transformed(record), rows.basis, pilot)
+    values = scale.transformed(record)
+    cycle = Cycle.of(values, rows.basis, pilot)
     constant = ~(cycle.sd > 0)
     # A record that never leaves its bound may yet do so, by a little.
     stuck = constant & (options.step > 0) & (cycle.centre == scale.transformed(bounds)).any(axis=0)
     unit = np.where(constant, np.where(rooted, options.step**ROOT, options.step or 1), cycle.sd)
     scale = scale._replace(centre=cycle.centre, unit=unit.astype(record.dtype))
-    repeats = _repeats(anomalies[pilot], rows.day[pilot])
+    repeats = _repeats(cycle.removed(values[pilot], rows.basis[pilot]), rows.day[pilot])
 
     design, response = _plain_design(rows.basis, record), scale.response(record, True, options)
     sd = np.r_[_LOCATION_SD[:terms], _SCALE_SD[:terms]][:, None] * np.ones_like(repeats)
@@ -113,9 +117,7 @@ def fit_climate(record: Array, rows: Rows, options: Options) -> Climate:
     sd[terms] = np.where(constant, 1e-3, sd[terms])
     theta = mean + np.r_[np.nan_to_num(cycle.waves / unit), np.zeros_like(cycle.waves)]
     prior = Prior(mean, repeats / sd**2)
-    theta = likelihood.converged(
-        theta, design, response, pilot, prior, 5 if response.bounded else 1
-    )
+    theta = likelihood.converged(theta, design, response, rows, prior, 5 if response.bounded else 1)
     sums = likelihood.sums_at(theta, design, response, rows.uses)
     fitted, covariance = likelihood.stepped(theta, sums, prior, errors=True)
     for _ in range(2 if terms > 1 else 0):
@@ -146,7 +148,7 @@ def _bounds(past: Array, options: Options) -> tuple[Array, Array]:
     slack = _SLACK * np.fmax(abs(low), abs(high))
     floored, capped = ~(low < options.lower - slack), ~(high > options.upper + slack)
     if options.rain != "no":
-        floored = (options.rain == "declared") | ~are_anomalies(past - options.lower)
+        floored |= (options.rain == "declared") or floored.all() or ~are_anomalies(past)
     if options.stated and not (floored & capped).all():
         raise InputError(
             "The observations pass the bounds that you gave. Give bounds in the observations' "

@@ -6,10 +6,11 @@ import numpy as np
 
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.subseasonal.anomalies import (
+    Cycle,
+    chosen,
     mean_of,
     mean_product,
     ratio,
-    without_cycle,
     zeroed,
 )
 from xclimprob.kernels.subseasonal.climate import FEWEST_ROWS, are_anomalies
@@ -36,12 +37,15 @@ class Frame(NamedTuple):
     rooted: Array  # (cell): where the models' values enter as square roots
     march: Array | None  # the observed cycle, for runs that are too few to show their own
 
-    def anomalies(self, values: Array, sd: Array | None = None) -> tuple[Array, Array, Array]:
-        """In units of ``sd``, or of their own; the factor that this took, and their own sd."""
-        anomalies, cycle = without_cycle(values, self.basis, self.pilot, self.seen)
+    def anomalies(self, values: Array, sd: Array | None = None) -> tuple[Array, Array, Cycle]:
+        """In units of ``sd``, or of their own; the factor that this took, and the cycle."""
+        cycle = Cycle.of(values, self.basis, self.pilot, self.seen)
         factor = ratio(1, cycle.sd if sd is None else sd * (cycle.sd > 0)).astype(values.dtype)
-        anomalies *= factor
-        return anomalies if self.march is None else anomalies - self.march, factor, cycle.sd
+        anomalies = cycle.removed(values, self.basis, factor)
+        return anomalies if self.march is None else anomalies - self.march, factor, cycle
+
+    def centred(self, values: Array) -> Array:
+        return Cycle.of(values, self.basis, self.pilot, self.seen).removed(values, self.basis)
 
 
 class Gaps(NamedTuple):
@@ -92,29 +96,29 @@ def _of_model(runs: Runs, frame: Frame, unit: Array | None) -> Ensemble:
         rooted = frame.rooted & ~are_anomalies(mean[pilot])
         mean, variance = _roots(mean, variance, rooted)
         older = None if older is None else _roots(older, None, rooted)[0]
-    signal, factor, sd = frame.anomalies(mean, unit)
-    trained = (np.isfinite(mean) & frame.seen)[pilot].sum(axis=0) >= FEWEST_ROWS
+    signal, factor, cycle = frame.anomalies(mean, unit)
+    trained = cycle.rows >= FEWEST_ROWS
     signal[:, ~trained] = np.nan
     older = None if older is None else frame.anomalies(older, ratio(1, factor))[0]
     gain = None
     if variance is not None and members is not None:
         variance = variance * factor**2
-        if ((members != np.fmax.reduce(members, axis=0)) & (members > 0)).any():
+        if ((members != np.fmax.reduce(members, axis=None)) & (members > 0)).any():
             share = np.where(members > 0, 1 / members, np.nan)
             gain = (mean_of(variance[pilot]) * (mean_of(share[pilot]) - share)).astype(mean.dtype)
-    return Ensemble(signal, older, variance, gain, np.where(trained, sd, np.nan)[None])
+    return Ensemble(signal, older, variance, gain, np.where(trained, cycle.sd, np.nan)[None])
 
 
 def _roots(mean: Array, variance: Array | None, rooted: Array) -> tuple[Array, Array | None]:
     """The mean and variance of the members' square roots, as if the members were lognormal."""
     amount = np.maximum(mean, 0)
     if variance is None:
-        return np.where(rooted, np.sqrt(amount), mean), None
+        return chosen(rooted, np.sqrt(amount), mean), None
     square = amount * amount
     kept = np.sqrt(np.sqrt(square / (square + variance)))
-    kept[np.isnan(kept)] = 1
+    kept = np.fmin(kept, 1)
     spread = amount * (1 - kept) + 0 * variance
-    return np.where(rooted, np.sqrt(amount * kept), mean), np.where(rooted, spread, variance)
+    return chosen(rooted, np.sqrt(amount * kept), mean), chosen(rooted, spread, variance)
 
 
 def _consensus(each: list[Ensemble], weights: Array, pilot: Array, rescale: bool) -> Ensemble:

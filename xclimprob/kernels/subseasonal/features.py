@@ -8,8 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.compiler.jit import Array
-from xclimprob.kernels.subseasonal.anomalies import mean_of, ratio, without_cycle, zeroed
+from xclimprob.kernels.compiler.jit import Array, kernel
+from xclimprob.kernels.compiler.lanes import (
+    LANES,
+    finite,
+    load,
+    prefetch,
+    scratch,
+    splat,
+    sqrt,
+    store,
+    where,
+)
+from xclimprob.kernels.subseasonal.anomalies import AHEAD, mean_of, zeroed
 from xclimprob.kernels.subseasonal.climate import FEWEST_ROWS
 from xclimprob.kernels.subseasonal.ensemble import Ensemble, Frame
 from xclimprob.kernels.subseasonal.likelihood import Design
@@ -22,95 +33,121 @@ _LEAST_SPREAD, _LEAST_ROOT_SPREAD = 1e-6, 0.02
 class Features(NamedTuple):
     design: Design
     rising: list[int]  # the coefficients that should not be negative
-    # For a coefficient: how much more of its predictor is unknown than is usual in training.
-    unknown: dict[int, Array]
+    # (features, cells): how often each was missing in training; negative if it never can be.
+    lacking: Array
+    steeper: Array | None  # (case, cell): the factor on x for its number of members
 
 
 def features_of(
     ensemble: Ensemble, latest: Array, frame: Frame, cases: Rows, options: Options
 ) -> Features:
     """``latest`` holds the standardised observations that were known at each start."""
-    terms, present = cases.basis.shape[1], np.isfinite(ensemble.signal)
-    signal = np.where(present, ensemble.signal, 0)
-    location, scale, rising = [signal], [], [terms] * options.positive
-    unknown: dict[int, Array] = {}
-    if options.method == "shrinkage":
-        further = [
-            *([] if ensemble.older is None else [ensemble.older]),
-            _previous(ensemble.signal, cases.day),
-            frame.anomalies(latest, np.ones(1))[0],
-        ]
-        if options.bend:
-            further.append(_bend(ensemble.signal, frame))
-        location, scale = [signal, *ensemble.departures], [0]
-        explained = [signal]
-        for values in further:
-            values, missing = _innovation(values, explained, present, frame.pilot)
-            if missing is not None:
-                unknown[terms + len(location)] = missing
-            rising += [terms + len(location)] * options.positive
-            explained.append(values)
-            location.append(values)
-        if ensemble.gain is not None:
-            # More members than in training leave less noise in the mean, and a steeper slope.
-            steeper = 1 / (1 - np.nan_to_num(ensemble.gain).clip(-1, 0.5))
-            location[0], unknown[terms] = signal * steeper, 1 - steeper
-    features = list(location)
-    if ensemble.variance is not None and options.method in ("shrinkage", "emos"):
-        rising.append(2 * terms + len(location) + len(scale))
-        scale.append(len(features))
-        features.append(_log_spread(ensemble.variance, frame))
-    stacked = np.stack(features, dtype=signal.dtype, casting="same_kind")
-    design = Design(cases.basis, stacked, np.arange(len(location)), np.array(scale, np.intp))
-    return Features(design, rising, unknown)
+    terms, signal, default = cases.basis.shape[1], ensemble.signal, options.method == "shrinkage"
+    departures, further = (ensemble.departures if default else ()), []
+    if default:
+        further = [] if ensemble.older is None else [ensemble.older]
+        further += [_previous(signal, cases.day), frame.anomalies(latest, np.ones(1))[0]]
+        further += [_bend(signal, frame)] if options.bend else []
+    first = 1 + len(departures)
+    count = first + len(further)
+    spread = ensemble.variance if options.method in ("shrinkage", "emos") else None
+    features = np.empty((count + (spread is not None), *signal.shape), signal.dtype)
+    lacking = np.full((count, signal.shape[1]), -1.0)
+    for at, values in enumerate((signal, *departures)):
+        features[at] = values
+    zeroed(features[0])
+    for at, values in enumerate(further, first):
+        earlier, values = np.r_[0, first:at], values.astype(signal.dtype, copy=False)
+        _innovate(
+            values, signal, features, at, earlier, frame.pilot, scratch(2, len(earlier)), lacking
+        )
+    rising = [terms + at for at in (0, *range(first, count))] * options.positive
+    scale, steeper = [0] * default, None
+    if default and ensemble.gain is not None:
+        # More members than in training leave less noise in the mean, and a steeper slope.
+        steeper = 1 / (1 - np.nan_to_num(ensemble.gain).clip(-1, 0.5))
+        features[0] *= steeper
+    if spread is not None:
+        rising.append(2 * terms + count + len(scale))
+        scale.append(count)
+        features[count] = _log_spread(spread, frame)
+    design = Design(cases.basis, features, np.arange(count), np.array(scale, np.intp))
+    return Features(design, rising, lacking, steeper)
 
 
 def _log_spread(variance: Array, frame: Frame) -> Array:
     least = np.where(frame.rooted, _LEAST_ROOT_SPREAD, _LEAST_SPREAD)
-    logarithm = np.log(variance + (least * mean_of(variance[frame.pilot])).astype(variance.dtype))
-    logarithm[np.isinf(logarithm)] = np.nan
-    return zeroed(without_cycle(logarithm / 2, frame.basis, frame.pilot, frame.seen)[0])
+    least = least * mean_of(variance[frame.pilot])
+    logarithm = np.log(variance + np.where(least > 0, least, 1).astype(variance.dtype))
+    return zeroed(frame.centred(logarithm / 2))
 
 
 def _bend(signal: Array, frame: Frame) -> Array:
     """Lets the driest runs give surer dry days than a straight line would."""
     above = signal - np.fmin.reduce(signal[frame.pilot], axis=0, initial=np.nan)
     bent = np.sqrt(np.maximum(above, 0)) * frame.rooted
-    return without_cycle(bent, frame.basis, frame.pilot, frame.seen)[0]
+    return frame.centred(bent)
 
 
 def _previous(signal: Array, day: Array) -> Array:
     """The forecast at the same lead from the last start before each case's own."""
-    found = np.full_like(signal, np.nan)
-    waiting = np.isfinite(signal)
-    for back in range(1, len(day)):
-        near = (day[back:] - day[:-back] <= EARLIER_DAYS)[:, None] & waiting[back:]
-        if not near.any():
-            break
-        np.copyto(found[back:], signal[:-back], where=near)
-        waiting &= np.isnan(found)
+    found = np.empty_like(signal)
+    _fill_previous(signal, day, np.full((2, signal.shape[1]), -np.inf), found)
     return found
 
 
-def _innovation(
-    values: Array, explained: list[Array], present: Array, pilot: Array
-) -> tuple[Array, Array | None]:
-    """What is new in the values, with unit variance; and how much of that each case lacks."""
-    missing = np.isnan(values) | ~present
-    values = np.where(missing, 0, values)
-    past, counted = values[pilot], ~missing[pilot]
-    count = counted.sum(axis=0)
-    whole = np.einsum("rc,rc->c", past, past)
-    for other in explained:
-        own = other[pilot] * counted
-        slope = ratio(np.einsum("rc,rc->c", past, own), np.einsum("rc,rc->c", own, own))
-        past -= slope * own
-        values -= slope * other
-    left = np.einsum("rc,rc->c", past, past)
-    known = (count >= FEWEST_ROWS) & (left > 1e-4 * whole)
-    values *= np.where(known, np.sqrt(count / left), 0).astype(values.dtype)
-    values[missing] = 0
-    if not (missing & present).any():
-        return values, None
-    usual = ratio(count, present[pilot].sum(axis=0))
-    return values, (missing - (1 - usual).astype(values.dtype)) * known
+@kernel
+def _fill_previous(signal: Array, day: Array, last: Array, found: Array) -> None:
+    for row in range(len(signal)):
+        for cell in range(0, signal.shape[1], LANES):
+            value, when, own = load(last, 0, cell), load(last, 1, cell), load(signal, row, cell)
+            store(found, where(day[row] - when <= EARLIER_DAYS, value, np.nan), row, cell)
+            store(last, where(finite(own), own, value), 0, cell)
+            store(last, where(finite(own), day[row], when), 1, cell)
+
+
+@kernel
+def _innovate(
+    values: Array,
+    signal: Array,
+    features: Array,
+    at: int,
+    earlier: Array,
+    pilot: Array,
+    sums: Array,
+    lacking: Array,
+) -> None:
+    """Make feature ``at`` what the ``earlier`` ones leave of the values, with unit variance."""
+    for cell in range(0, values.shape[1], LANES):
+        sums[:] = 0.0
+        cases = count = whole = left = splat(0.0)
+        for row in range(len(values)):
+            prefetch(values, row + AHEAD, cell)
+            prefetch(signal, row + AHEAD, cell)
+            value, case = load(values, row, cell), finite(load(signal, row, cell))
+            present = finite(value) & case
+            store(features, where(present, value, np.nan), at, row, cell)
+            if pilot[row]:
+                value = where(present, value, 0.0)
+                cases, count = cases + where(case, 1.0, 0.0), count + where(present, 1.0, 0.0)
+                whole += value * value
+                for k in range(len(earlier)):
+                    other = where(present, load(features, earlier[k], row, cell), 0.0)
+                    store(sums, load(sums, 0, k) + value * other, 0, k)
+                    store(sums, load(sums, 1, k) + other * other, 1, k)
+        for k in range(len(earlier)):
+            slope = load(sums, 0, k) / load(sums, 1, k)
+            store(sums, where(finite(slope), slope, 0.0), 0, k)
+        for row in range(len(values)):
+            value = load(features, at, row, cell)
+            for k in range(len(earlier)):
+                value -= load(sums, 0, k) * load(features, earlier[k], row, cell)
+            value = where(finite(value), value, 0.0)
+            store(features, value, at, row, cell)
+            if pilot[row]:
+                left += value * value
+        known = (count >= FEWEST_ROWS) & (left > 1e-4 * whole)
+        factor = where(known, sqrt(count / left), 0.0)
+        store(lacking, where(known, 1.0 - count / cases, -1.0), at, cell)
+        for row in range(len(values)):
+            store(features, load(features, at, row, cell) * factor, at, row, cell)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xclimprob.kernels.compiler.elementary import exp
 from xclimprob.kernels.compiler.jit import Array, inline, kernel
 from xclimprob.kernels.compiler.lanes import (
     LANES,
@@ -16,17 +15,22 @@ from xclimprob.kernels.compiler.lanes import (
     at_most,
     finite,
     load,
+    prefetch,
     scratch,
     splat,
     sqrt,
     store,
     where,
 )
+from xclimprob.kernels.subseasonal.anomalies import AHEAD
+from xclimprob.kernels.subseasonal.plan import Rows
 
 # Beside the sums for the coefficients: the rows, those that are censored, |r| and r².
 COUNT, CENSORED, ABSOLUTE, SQUARED = range(4)
 _LONGEST_STEP = 1.5
 _FARTHEST = 30.0
+# Only the first steps may take a part of the rows, and never the last.
+_ROUGH_STEPS = 4
 
 
 class Design(NamedTuple):
@@ -96,19 +100,25 @@ def stepped(theta: Array, sums: Sums, prior: Prior, errors: bool = False) -> tup
 
 
 def converged(
-    theta: Array, design: Design, response: Response, rows: Array, prior: Prior, steps: int
+    theta: Array, design: Design, response: Response, rows: Rows, prior: Prior, steps: int
 ) -> Array:
-    """A fixed number of steps, so that a cell's result never depends on the others in its tile."""
-    for _ in range(steps):
-        theta = stepped(theta, sums_at(theta, design, response, rows[None]), prior)[0][0]
+    """The pilot. The steps are counted, so that a cell never depends on the others in its tile."""
+    for left in reversed(range(steps)):
+        uses = rows.uses[:1] & (rows.rough | (left < max(1, steps - _ROUGH_STEPS)))
+        theta = stepped(theta, sums_at(theta, design, response, uses), prior)[0][0]
     return theta
 
 
-def predicted(theta: Array, covariance: Array, design: Design, rows: Array, folds: Array) -> Array:
-    """The location, the scale and the location's error variance, shaped (3, rows, cells)."""
+def predicted(
+    theta: Array, covariance: Array, lacking: Array, design: Design, rows: Array, folds: Array
+) -> Array:
+    """The location, the scale and the location's error variance, shaped (3, rows, cells).
+
+    A feature that is zero is missing, and adds its variance unless it is always ``lacking``.
+    """
     out = np.empty((3, len(rows), theta.shape[-1]), design.features.dtype)
     theta, covariance = np.ascontiguousarray(theta), np.ascontiguousarray(covariance)
-    _predict(theta, covariance, design, rows, folds, scratch(design.size), out)
+    _predict(theta, covariance, lacking, design, rows, folds, scratch(design.size), out)
     return out
 
 
@@ -127,6 +137,16 @@ def _load_terms(design: Design, row: int, cell: int, terms: Array) -> None:
 @inline
 def _within(value: Lanes, limit: float) -> Lanes:
     return at_most(at_least(value, -limit), limit)
+
+
+@inline
+def _exp(x: Lanes) -> Lanes:
+    """To six digits below 5 and to two at 30, in half the steps of an exact one."""
+    small = x * (1 / 64)
+    value = 1.0 + small * (1.0 + small * (0.5 + small * (1 / 6 + small * (1 / 24))))
+    for _ in range(6):
+        value *= value
+    return value
 
 
 @kernel
@@ -160,20 +180,23 @@ def _sum(
                 store(part, 0.0, k)
             for row in range(edges[stretch], edges[stretch + 1]):
                 _load_terms(design, row, cell, terms)
+                prefetch(response.values, row + AHEAD, cell)
+                for k in range(len(design.features)):
+                    prefetch(design.features, k, row + AHEAD, cell)
                 mu = log_scale = splat(0.0)
                 for k in range(split):
                     mu += load(own, k) * load(terms, k)
                 for k in range(split, size):
                     log_scale += load(own, k) * load(terms, k)
                 y = load(response.values, row, cell)
-                present, sharp = finite(y), exp(-_within(log_scale, _FARTHEST))
+                present, sharp = finite(y), _exp(-_within(log_scale, _FARTHEST))
                 count = where(present, 1.0, 0.0)
                 r = _within(where(present, (y - mu) * sharp, 0.0), _FARTHEST)
                 # The score of r, and the information on it and on the log scale.
                 score, weight, spread, free = r, count, 2.0 * count, count
                 if response.logistic:
-                    below = 1.0 / (1.0 + exp(-r))
-                    score, weight, spread = 2.0 * below - 1.0, count / 3.0, 1.43 * count
+                    below = 1.0 / (1.0 + _exp(-r))
+                    score, weight, spread = 2.0 * below - 1.0, count * (1 / 3), 1.43 * count
                     if response.bounded:
                         low, high = present & (y <= lower), present & (y >= upper)
                         score = where(low, below - 1.0, where(high, below, score))
@@ -255,6 +278,7 @@ def _solve(
 def _predict(
     theta: Array,
     covariance: Array,
+    lacking: Array,
     design: Design,
     rows: Array,
     folds: Array,
@@ -274,8 +298,15 @@ def _predict(
                     half += load(terms, j) * load(covariance, fold, first + j, cell)
                 mu += term * load(theta, fold, k, cell)
                 error += 2.0 * term * half
+            for k in range(split - len(lacking), split):
+                usual, slope = (
+                    load(lacking, k - split + len(lacking), cell),
+                    load(theta, fold, k, cell),
+                )
+                more = where(load(terms, k) == 0.0, 1.0, 0.0) - usual
+                error += where(usual < 0.0, 0.0, more * slope * slope)
             for k in range(split, theta.shape[1]):
                 log_scale += load(terms, k) * load(theta, fold, k, cell)
             store(out, mu, 0, at, cell)
-            store(out, exp(_within(log_scale, _FARTHEST)), 1, at, cell)
+            store(out, _exp(_within(log_scale, _FARTHEST)), 1, at, cell)
             store(out, error, 2, at, cell)

@@ -9,6 +9,7 @@ from xclimprob.kernels.compiler.jit import Array
 HARMONICS = 2
 # Runs and observations of up to this many days before a start still say something new.
 EARLIER_DAYS = 8
+_ROUGH_ROWS, _GOLDEN = 200, (5**0.5 - 1) / 2
 
 
 class Rows(NamedTuple):
@@ -18,15 +19,20 @@ class Rows(NamedTuple):
     month: Array  # 0 to 11
     day: Array
     uses: Array  # (folds, rows)
+    rough: Array  # a part of the rows that is enough for a first approximation
 
     @classmethod
     def of(cls, fraction: Array, month: Array, day: Array, uses: Array, cycle: bool) -> "Rows":
+        # Fortnights that are chosen by their dates, and evenly over the seasons.
+        share = 0.5 ** np.floor(np.log2(max(uses.any(axis=0).sum() / _ROUGH_ROWS, 1)))
+        rough = day // 14 * _GOLDEN % 1 < share
         angles = 2 * np.pi * np.outer(fraction, np.arange(1, HARMONICS * cycle + 1))
         waves = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(len(day), -1)
-        return cls(np.c_[np.ones(len(day)), waves], month, day, uses)
+        return cls(np.c_[np.ones(len(day)), waves], month, day, uses, rough)
 
     def at(self, rows: Array) -> "Rows":
-        return Rows(self.basis[rows], self.month[rows], self.day[rows], self.uses[:, rows])
+        basis, month, day = (array[rows] for array in self[:3])
+        return Rows(basis, month, day, self.uses[:, rows], self.rough[rows])
 
     def of_folds(self, folds: Array) -> "Rows":
         """These folds, after their pilot: the rows that all of them may use."""

@@ -21,7 +21,7 @@ from xclimprob.kernels.subseasonal.tails import LOGISTIC_SCALE, as_student
 _LOCATION_DRIFT, _SCALE_DRIFT = 0.1, np.array([0.2, 0.2, 0.1, 0.1])
 _WEAK_SD, _FLAT_SD = 1.0, 10.0
 # Newton's steps for the pilot, without and with censoring.
-_STEPS_FROM_POOL, _STEPS_ALONE, _STEPS_TO_THE_END = (2, 4), (2, 5), (8, 10)
+_STEPS_FROM_POOL, _STEPS_ALONE, _STEPS_TO_THE_END = (2, 4), (2, 7), (9, 11)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,9 @@ class Regression:
         else:
             factor = factor / np.sqrt(left)
             heaviness = np.minimum(heaviness + ratio(repeats[split], count * left), 1 / 3)
-        mu, spread, error = likelihood.predicted(theta, covariance, design, rows, folds)
+        mu, spread, error = likelihood.predicted(
+            theta, covariance, self.features.lacking, design, rows, folds
+        )
         heaviness, factor = (array.astype(mu.dtype)[folds] for array in (heaviness, factor))
         variance = (spread * factor) ** 2
         error += self._unknown(theta.astype(mu.dtype), rows, folds)
@@ -124,8 +126,10 @@ class Regression:
 
     def _pilot(self, theta: Array, prior: Prior, steps: tuple[int, int]) -> Array:
         first = Prior(prior.mean[0], np.broadcast_to(prior.precision, prior.mean.shape)[0])
-        design, response, pilot = self.features.design, self._response, self.rows.uses[0]
-        return likelihood.converged(theta, design, response, pilot, first, steps[response.bounded])
+        design, response = self.features.design, self._response
+        return likelihood.converged(
+            theta, design, response, self.rows, first, steps[response.bounded]
+        )
 
     def _alone(self) -> tuple[Array, Prior]:
         """Least squares to start from, and a prior that asks nothing of other places."""
@@ -157,9 +161,9 @@ class Regression:
         return start, Prior(mean, sd**-2.0)
 
     def _unknown(self, theta: Array, rows: Array, folds: Array) -> Array | float:
-        """What missing predictors, or other numbers of members, add to the usual error variance."""
-        unknown, terms = self.features.unknown, self.rows.basis.shape[1]
-        added = sum((theta[:, k] ** 2)[folds] * extra[rows] for k, extra in unknown.items())
+        """What missing models, or other numbers of members, add to the usual error variance."""
+        steeper, terms = self.features.steeper, self.rows.basis.shape[1]
+        added = 0.0 if steeper is None else theta[folds, terms] ** 2 * (1 - steeper[rows])
         if (gaps := self.ensemble.gaps) is None:
             return added
         departures = np.zeros_like(gaps.shares)

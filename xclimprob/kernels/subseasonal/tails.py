@@ -7,8 +7,8 @@ import numpy as np
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.subseasonal.likelihood import ABSOLUTE, CENSORED, COUNT, SQUARED
 
-# The t with these degrees of freedom is within 0.002 of the logistic in every probability.
-LOGISTIC_DOF = 7.5
+# The t with these degrees of freedom is within 0.003 of the logistic in every probability.
+LOGISTIC_DOF = 9.0
 # A normal's logistic scale, in standard deviations.
 LOGISTIC_SCALE = 0.572
 # Tails are halfway between those two until about this many independent rows say otherwise.

@@ -37,7 +37,7 @@ METHODS = ("shrinkage", "ols", "emos", "logistic")
 SAMPLE_SIZE = 128
 _TIME = "hindcast_time"
 _STATISTICS = ("hindcast", "hindcast_variance", "hindcast_members", "hindcast_older")
-_TILE_VALUES = 2**17
+_TILE_VALUES = 3 * 2**17
 
 
 def require_supported(method: str, predictors: bool, spread: str, neighbourhood: object) -> None:
