@@ -3,17 +3,17 @@
 The scores use NumPy and scipy alone, so they also check the library's own.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy import optimize, stats
 
-FOLDER = Path(os.environ.get("XCLIMPROB_TEST_DATA", "../shared/data")) / "subseasonal"
+from tests.support import DATA
+
+FOLDER = DATA / "subseasonal"
 DAY = np.timedelta64(1, "D").astype("m8[ns]")
 LEVELS = (np.arange(200) + 0.5) / 200
 

@@ -29,7 +29,7 @@ BASELINES = {
 
 
 def scores(case, method="shrinkage"):
-    """For each lead: the mean CRPS, what the 90 % intervals held, and the share without a forecast."""
+    """For each lead: the mean CRPS, what 90 % intervals held, and the share with no forecast."""
     forecast = case.runs.prob.regress_downscale(case.obs, method=method).prob.mme_combine()
     for lead in case.rows.values():
         obs = paired(case, lead)

@@ -90,7 +90,8 @@ def test_forward_validation_uses_only_earlier_years():
 def test_noise_gives_climatology(rain, length):
     runs, obs = weather(8, 32, skill=(0.0,), memory=0.0, models=2, rain=rain, days=length, seed=1)
     forecast = forecast_of(runs, obs)
-    assert 1 - squared_error(forecast) / squared_error(forecast, "climatology_") < 0.002 or rain
+    assert forecast.prob.skill(scores="crpss")["crpss"] < 0.002
+    assert abs(forecast.prob.tercile_probs().mean(["time", "station"]) - 1 / 3).max() < 0.03
     assert float(abs(forecast.mu - forecast.climatology_mu).mean() / forecast.sigma.mean()) < 0.04
     assert float(abs(forecast.sigma / forecast.climatology_sigma - 1).mean()) < 0.03
 
@@ -114,6 +115,14 @@ def test_the_error_is_near_the_least_possible():
     forecast = forecast_of(runs, obs)
     explained = 1 - squared_error(forecast) / squared_error(forecast, "climatology_")
     assert explained == pytest.approx(0.8**2, abs=0.02)
+
+
+def test_a_season_without_variance_does_not_flatten_the_slope_of_the_others():
+    runs, obs = weather(10, skill=(0.8,), members=20, days=1, memory=0.0)
+    anomaly = obs - forecast_of(runs, obs).climatology_mu.isel(lead=0, drop=True)
+    monsoon = anomaly * np.exp(1.5 * np.cos(2 * np.pi * anomaly.time.dt.dayofyear / 365.25))
+    forecast = forecast_of(runs, monsoon.rename(obs.name))
+    assert 1 - squared_error(forecast) / squared_error(forecast, "climatology_") > 0.55
 
 
 def test_the_latest_observations_and_earlier_starts_add_skill():

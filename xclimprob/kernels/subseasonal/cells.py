@@ -142,5 +142,7 @@ def _regressions(
         own = runs.at(models, slice(None) if there.all() else kept)
         ensemble = ensemble_of(own, weights[models], frame, units)
         latest = scale.standardised(taken(observed, plan.latest[kept]))
-        features = features_of(ensemble, latest, frame, rows, options)
+        features = features_of(
+            ensemble, response.values, latest, climate.repeats, frame, rows, options
+        )
         yield at, kept, Regression(rows, climate, ensemble, features, response, options)

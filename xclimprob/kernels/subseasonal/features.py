@@ -20,7 +20,14 @@ from xclimprob.kernels.compiler.lanes import (
     store,
     where,
 )
-from xclimprob.kernels.subseasonal.anomalies import AHEAD, mean_of, zeroed
+from xclimprob.kernels.subseasonal.anomalies import (
+    AHEAD,
+    Cycle,
+    mean_of,
+    mean_product,
+    ratio,
+    zeroed,
+)
 from xclimprob.kernels.subseasonal.climate import FEWEST_ROWS
 from xclimprob.kernels.subseasonal.ensemble import Ensemble, Frame
 from xclimprob.kernels.subseasonal.likelihood import Design
@@ -28,6 +35,7 @@ from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, Options, Rows
 
 # No spread at all, as on a dry day, has no logarithm; so these shares of the usual are added.
 _LEAST_SPREAD, _LEAST_ROOT_SPREAD = 1e-6, 0.02
+_LEAST_SIZE = 0.2
 
 
 class Features(NamedTuple):
@@ -39,15 +47,25 @@ class Features(NamedTuple):
 
 
 def features_of(
-    ensemble: Ensemble, latest: Array, frame: Frame, cases: Rows, options: Options
+    ensemble: Ensemble,
+    observed: Array,
+    latest: Array,
+    repeats: Array,
+    frame: Frame,
+    cases: Rows,
+    options: Options,
 ) -> Features:
-    """``latest`` holds the standardised observations that were known at each start."""
+    """``observed`` holds the standardised targets, and ``latest`` what was known at each start."""
     terms, signal, default = cases.basis.shape[1], ensemble.signal, options.method == "shrinkage"
     departures, further = (ensemble.departures if default else ()), []
     if default:
         further = [] if ensemble.older is None else [ensemble.older]
+        if frame.basis.shape[1] > 1:
+            factor = _seasonal_factor(signal, observed, repeats, frame)
+            signal, further = signal * factor, [older * factor for older in further]
+            departures = tuple(departure * factor for departure in departures)
         further += [_previous(signal, cases.day), frame.anomalies(latest, np.ones(1))[0]]
-        further += [_bend(signal, frame)] if options.bend else []
+        further += [_bend(ensemble.signal, frame)] if options.bend else []
     first = 1 + len(departures)
     count = first + len(further)
     spread = ensemble.variance if options.method in ("shrinkage", "emos") else None
@@ -61,7 +79,9 @@ def features_of(
         _innovate(
             values, signal, features, at, earlier, frame.pilot, scratch(2, len(earlier)), lacking
         )
-    rising = [terms + at for at in (0, *range(first, count))] * options.positive
+    # An earlier run may well be subtracted, to cancel an error that lasts.
+    rising = [terms + at for at in (0, *range(count - default - options.bend * default, count))]
+    rising *= options.positive
     scale, steeper = [0] * default, None
     if default and ensemble.gain is not None:
         # More members than in training leave less noise in the mean, and a steeper slope.
@@ -73,6 +93,33 @@ def features_of(
         features[count] = _log_spread(spread, frame)
     design = Design(cases.basis, features, np.arange(count), np.array(scale, np.intp))
     return Features(design, rising, lacking, steeper)
+
+
+def _seasonal_factor(signal: Array, observed: Array, repeats: Array, frame: Frame) -> Array:
+    """The observed sd over the signal's at each time of year, as far as it clearly varies.
+
+    Without it, a season with hardly any variance would set the slope for all the others.
+    """
+    basis, every = frame.basis[frame.pilot], np.ones(frame.pilot.sum(), bool)
+    signal, observed = signal[frame.pilot], observed[frame.pilot]
+    observed = Cycle.of(observed, basis, every).removed(observed, basis) + 0 * signal
+    # The root of an anomaly's size is nearly normal.
+    sizes = [np.sqrt(abs(anomaly)) for anomaly in (observed, signal + 0 * observed)]
+    sizes = [size * ratio(1, mean_of(size)).astype(size.dtype) for size in sizes]
+    apart = Cycle.of(sizes[0] - sizes[1], basis, every)
+    shown = apart.rows * ((basis.T @ basis / max(len(basis), 1) @ apart.waves) * apart.waves).sum(0)
+    noise = (basis.shape[1] - 1) * repeats * apart.sd**2
+    trust = np.nan_to_num(ratio(shown**2, shown**2 + (2 * noise) ** 2))
+    own = np.nan_to_num(Cycle.of(sizes[1], basis, every).waves)
+    waves = frame.basis.astype(signal.dtype)
+    top, bottom = (
+        np.maximum(1 + waves @ each.astype(signal.dtype), _LEAST_SIZE)
+        for each in (own + trust * np.nan_to_num(apart.waves), own)
+    )
+    factor = np.square(top / bottom)
+    # The signal keeps its variance.
+    kept = ratio(mean_product(signal), mean_product(signal * factor[frame.pilot]))
+    return factor * np.sqrt(kept).astype(signal.dtype)
 
 
 def _log_spread(variance: Array, frame: Frame) -> Array:

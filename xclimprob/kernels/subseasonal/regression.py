@@ -120,7 +120,7 @@ class Regression:
         variance = (spread * factor) ** 2
         error += self._unknown(theta.astype(mu.dtype), rows, folds)
         variance = np.maximum(variance + error * (1 - 2 * heaviness), variance / 2)
-        far = abs(design.features[0, rows]) > FAR * (1 + self.climate.scale.rooted)
+        far = abs(self.ensemble.signal[rows]) > FAR * (1 + self.climate.scale.rooted)
         student = self.climate.scale.student(mu, variance, heaviness, self.usable[rows])
         return [*student, (far & self.usable[rows]) * np.int8(OUTSIDE_RANGE)]
 
