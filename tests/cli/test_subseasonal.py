@@ -42,7 +42,7 @@ def test_the_command_gives_what_the_calls_give(run, runs):
 def test_a_saved_fit_forecasts_each_whole_week(run, runs):
     status, out, err = run(f"{COMMAND} --no-maps --no-report --save-fit fit.nc")
     assert status == 0 and out.splitlines()[1].split()[-2:] == ["week", "3"], err
-    later = "subseasonal --fit fit.nc --models a=a_2021.nc b=b_2021.nc --out later"
+    later = "subseasonal --fit fit.nc --models a=a_2021.nc b=b_2021.nc --obs obs.nc --out later"
     status, out, err = run(later)
     assert status == 0, err
     now, whole = (xr.load_dataarray(f"{folder}/terciles.nc") for folder in ("later", "out"))

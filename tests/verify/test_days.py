@@ -182,3 +182,22 @@ def test_thresholds_and_units_follow_each_windows_length():
     np.testing.assert_allclose(weeks.prob.exceedance(two), rates.prob.exceedance(2))
     scores = [x.prob.skill(RAIN, scores="crps")["crps"] for x in (weeks, rates)]
     np.testing.assert_allclose(*scores, rtol=1e-5)
+
+
+def test_observations_may_be_laid_out_like_the_runs():
+    runs = RUNS.isel(start=slice(-5), lead=[0, 1, 2])
+    laid_out = RAIN.sel(time=runs["start"] + runs["lead"]).drop_vars("time")
+    found, expected = (runs.prob.skill(obs, scores="crps") for obs in (laid_out, RAIN))
+    xr.testing.assert_allclose(found, expected)
+    assert runs.prob.regress_downscale(laid_out).prob.skill(scores="crpss")["crpss"].min() > 0
+
+
+def test_reliability_bands_allow_for_overlap():
+    rng, days = np.random.default_rng(0), RAIN["time"].values
+    # Each chance, and whether it came true, lasts for two weeks.
+    chance = rng.uniform(0.3, 0.7, (len(days) // 14 + 1, 200))
+    pair = np.repeat([chance, rng.random(chance.shape) < chance], 14, axis=1)[:, : len(days)]
+    chance, event = (xr.DataArray(x, {"time": days, "station": np.arange(200)}) for x in pair)
+    table = chance.prob.calibration(event > 0, scores="reliability", dim="time", bins=2)
+    seen, low, high = (table[f"reliability{end}"][1, 1] for end in ("", "_lower", "_upper"))
+    assert 0.85 < ((low < seen) & (seen < high)).mean() < 0.96

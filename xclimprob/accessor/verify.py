@@ -130,6 +130,7 @@ class VerifyMethods(AccessorBase):
             The number of resamples, and the seed that makes them repeatable.
         block
             Consecutive years drawn together. Use more than one where errors persist between years.
+            Under five years of days or weeks, parts of the year take the place of years.
             For decadal targets, the default is four times their length, or a third of the record.
         level
             The coverage of the interval.

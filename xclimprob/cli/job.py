@@ -56,9 +56,6 @@ class Job:
     cv: Annotated[
         str | None, Option(help="An odd number of years to leave out, or forward. [default: 1]")
     ] = None
-    neighbourhood: Annotated[
-        float | None, Option(metavar="DEGREES", help="The reach of borrowing; 0 turns it off.")
-    ] = None
     rainfall: Annotated[
         bool | None, Option(help="Whether this is rainfall. [default: from the metadata]")
     ] = None
@@ -145,7 +142,6 @@ def _settings(job: Job, more: dict[str, Any]) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "method": job.method and job.method.lower(),
         "cv": job.cv and (int(job.cv) if job.cv.isdecimal() else job.cv.lower()),
-        "neighbourhood": job.neighbourhood,
         **more,
         "rainfall": job.rainfall,
     }

@@ -27,6 +27,9 @@ def seasonal(
     predictor_option: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="How to read --predictor.")
     ] = None,
+    neighbourhood: Annotated[
+        float | None, Option(metavar="DEGREES", help="The reach of borrowing; 0 turns it off.")
+    ] = None,
     modes: Annotated[
         str | None, Option(metavar="N", help="For pcr, a number; for cca, one or three, as 5,4,3.")
     ] = None,
@@ -53,6 +56,7 @@ def seasonal(
         targets=targets,
         real_time=real_time,
         predictors=predictors,
+        neighbourhood=neighbourhood,
         modes=arguments.mode_counts(modes) if modes else None,
         spread=spread and spread.lower(),
     )

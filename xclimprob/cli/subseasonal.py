@@ -1,5 +1,6 @@
 """``xclimprob subseasonal``: the same as ``seasonal``, for days and weeks."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import xarray as xr
@@ -8,7 +9,7 @@ from typer import Option
 import xclimprob as xcp
 from xclimprob.cli import arguments
 from xclimprob.cli.advice import settled_by
-from xclimprob.cli.inputs import loaded
+from xclimprob.cli.inputs import loaded, open_observations
 from xclimprob.cli.job import Cube, Job, run
 from xclimprob.errors import InputError
 
@@ -40,8 +41,12 @@ def subseasonal(
 
     def real_time(fit: "xcp.Downscaler", paths: Any, reading: dict[str, Any]) -> xr.Dataset:
         with settled_by("--model-option"):
-            return fit.forecast(paths, combine=None, **reading)
+            return fit.forecast(paths, combine=None, obs=recent, **reading)
 
+    recent = None
+    if job.fit and job.obs:
+        recent = open_observations(job.obs, job.obs_option, stations=job.stations)
+        job = replace(job, obs=None, obs_option=None, stations=None)
     run(job, targets=targets, real_time=real_time)
 
 

@@ -124,7 +124,7 @@ def _cycle(means: Array, present: Array, near: Nearby) -> Array:
 
     A pool that kept its cycle would be too wide, and any forecast would seem to beat it.
     """
-    powers = (near.days[:, None] / CYCLE_REACH) ** np.arange(5)
+    powers = np.vander(near.days / CYCLE_REACH, 5, increasing=True)
     sums = present[:, near.rows] @ powers
     normal = sums[:, np.add.outer(np.arange(3), np.arange(3))]
     normal += sums[:, :1, None] * np.diag([0, _RIDGE, _RIDGE]) + 1e-12 * np.eye(3)
@@ -181,8 +181,14 @@ def _crps(record: Array, observed: Array, out: Array, others: OtherYears, moved:
         errors = pool - np.nan_to_num(observed[at])[:, None, None]
         mean = np.sum(np.abs(errors), axis=(1, 2), where=pool < np.inf, dtype=float) / _count(pool)
         whole = _pair_sums(errors)
-        parts = np.split(errors, np.flatnonzero(np.diff(years)) + 1, axis=1)
-        apart = whole - sum(map(_pair_sums, parts))
+        _, first, year = np.unique(years, return_index=True, return_inverse=True)
+        place = np.arange(len(years)) - first[year]
+        by_year = np.full(
+            (len(pool), len(first), place.max() + 1, pool.shape[2]), np.inf, pool.dtype
+        )
+        by_year[:, year, place] = errors
+        within = _pair_sums(by_year.reshape(len(pool) * len(first), -1))
+        apart = whole - within.reshape(2, len(pool), -1).sum(axis=2)
         distance, pairs = np.where(apart[1] > 0, apart, whole)
         out[at] = mean - distance / pairs.clip(1) / 2 + 0 * observed[at]
 

@@ -9,7 +9,7 @@ import xarray as xr
 
 from xclimprob.cube.quantities import subject_of
 from xclimprob.cube.time.periods import Periods, days_of, lead_label, periods_of, season_label
-from xclimprob.cube.time.runs import has_day_leads, starts_of
+from xclimprob.cube.time.runs import has_day_leads, is_runs, starts_of
 from xclimprob.cube.time.years import years_label
 from xclimprob.cube.units import canonical
 from xclimprob.errors import InputError
@@ -30,7 +30,8 @@ def latest(obj: Labelled) -> Any:
     if empty := [dim for dim, size in obj.sizes.items() if not size and dim in obj.coords]:
         raise InputError(f"There is nothing to show: the selection along {empty[0]!r} is empty")
     if "time" not in obj.dims:
-        return obj
+        by_start = is_runs(obj) and "start" in obj.dims
+        return obj.isel(start=obj["start"].values.argmax()) if by_start else obj
     values, daily = main_variable(obj) if is_forecast(obj) else obj, has_day_leads(obj)
     order = np.argsort(obj["time"].values)[::-1][: _MOST_PADDED_DAYS if daily else _MOST_PADDING]
     if isinstance(values, xr.Dataset):
@@ -84,6 +85,8 @@ def subject(obj: Labelled, *more: str) -> str:
 
 def period_label(obj: Labelled) -> str:
     """The target, such as ``JJA 2020``, ``DJF 1990/91`` or ``OND 1982–2018``; empty if unknown."""
+    if is_runs(obj) and obj["start"].size == 1:
+        return f"started {start_label(obj)}"
     if "time" not in obj.coords:
         return str(obj.attrs.get("period", ""))
     time = obj["time"]

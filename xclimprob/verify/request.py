@@ -38,6 +38,7 @@ class Request:
     quantiles: tuple[float, ...] = QUANTILES
     cost_loss: tuple[float, ...] = COST_LOSS
     bins: int = 10
+    blocks: tuple[int, ...] = ()  # of days and weeks: times in one block are not independent
     resampling: Resampling | None = None
     sides: tuple[str, ...] = ("forecast",)  # with "rival" too, scores are differences
 

@@ -1,10 +1,13 @@
 """Scores of skill, and whether stated probabilities come true as often as they say."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Unpack
 
 import xarray as xr
 
+from xclimprob.cube.time.periods import periods_of
+from xclimprob.cube.time.time_of_year import blocks_of
 from xclimprob.errors import InputError
 from xclimprob.verify.inputs.arguments import fractions, set_up
 from xclimprob.verify.inputs.choosing import choose
@@ -47,4 +50,9 @@ def calibration(
             "A single value states no probabilities to check; use .prob.skill(obs), or make a "
             "forecast of it first with .prob.regress_downscale(obs)"
         )
-    return evaluate(setup, choose(scores, CALIBRATION, setup), nominal=nominal)
+    periods, blocks = periods_of(setup.parts["forecast"]), []
+    if periods.in_days:
+        with contextlib.suppress(InputError):  # Too short a record shows no scatter of its own.
+            blocks = blocks_of(periods, setup.verified).tolist()
+    names = choose(scores, CALIBRATION, setup)
+    return evaluate(setup, names, nominal=nominal, blocks=tuple(blocks))

@@ -8,7 +8,7 @@ import xarray as xr
 from xclimprob.cube.time.calendars import DAY, season_name
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.periods import Periods, periods_of
-from xclimprob.cube.time.runs import has_day_leads
+from xclimprob.cube.time.runs import as_targets, has_day_leads, is_runs
 from xclimprob.errors import InputError
 from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, Plan, Rows
 
@@ -45,7 +45,7 @@ def has_years(blocks: str) -> bool:
 
 def within_record(windows: xr.DataArray, obs: xr.DataArray) -> int:
     """How many of the sorted windows end no later than the observations that they were made of."""
-    own, steps = periods_of(windows), periods_of(obs)
+    own, steps = periods_of(windows), periods_of(as_targets(obs) if is_runs(obs) else obs)
     shortest = np.min(windows.coords.get("days", 1))
     end = steps.day_numbers.max() + (steps.longest_days or 1)
     return int((own.day_numbers + float(shortest) < end + 1).sum())

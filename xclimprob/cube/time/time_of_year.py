@@ -54,8 +54,12 @@ class OtherYears:
     def __iter__(self) -> Iterator[Nearby]:
         order = np.argsort(self.record)[: np.isfinite(self.record).sum()]
         dates, around = self.record[order], self.validation.isdigit() and int(self.validation) // 2
+        # Only the dates in this part of the year need a closer look.
+        phases = dates % self.year
         for target in self.targets:
-            apart = dates - target
+            away = np.abs(phases - target % self.year)
+            close = np.flatnonzero((away < CYCLE_REACH + 2) | (away > self.year - CYCLE_REACH - 2))
+            apart = dates[close] - target
             years = np.rint(apart / self.year)
             days = apart - np.rint(years * self.year)
             usable = years < 0 if self.validation == "forward" else np.abs(years) > around
@@ -64,7 +68,7 @@ class OtherYears:
             at = np.flatnonzero(usable & (np.abs(days) <= CYCLE_REACH))
             pooled = np.abs(days[at]) < self.reach + 0.5
             stretches = apart[at][pooled] // max(self.days, 7)
-            yield Nearby(order[at], years[at], days[at], pooled, stretches)
+            yield Nearby(order[close[at]], years[at], days[at], pooled, stretches)
 
     def reaches(self, fewest: int) -> bool:
         """Whether any target has so many separate stretches of the record to draw on."""
@@ -87,10 +91,10 @@ def cycle_terms(periods: Periods) -> np.ndarray:
     return columns[:, sizes > 0.02 * sizes[0]]
 
 
-def blocks_of(periods: Periods, verified: np.ndarray) -> np.ndarray:
+def blocks_of(periods: Periods, verified: np.ndarray, *, in_order: bool = False) -> np.ndarray:
     """A label for each time, such that times with different labels are all but independent.
 
-    The blocks are years that do not cut a season in two, or eighths of a short record.
+    The blocks are years that do not cut a season in two, or else eighths of the year.
     """
     year, days = periods.year_length, periods.day_numbers
     known = np.sort(days[verified])
@@ -104,20 +108,24 @@ def blocks_of(periods: Periods, verified: np.ndarray) -> np.ndarray:
     if whole.size >= _FEWEST_YEARS:
         return labels.clip(whole[0], whole[-1]).astype(int)
     shortest = max(4 * (periods.longest_days or 1), _SHORTEST_BLOCK)
-    # The time between seasons does not count.
-    elapsed = np.cumsum(np.diff(known, prepend=known[0]).clip(max=shortest))
-    count = min(int(elapsed[-1] // shortest), _BLOCKS)
-    if count < _FEWEST_BLOCKS:
-        raise InputError(
-            f"Neighbouring targets share their weather, so a test needs {_FEWEST_BLOCKS} stretches "
-            f"of {shortest:g} days. The targets cover {periods[verified].span}; verify more"
-        )
-    return (np.interp(days, known, elapsed) * count // (elapsed[-1] + 1e-6)).astype(int)
+    # Of a few years, each is much of the others' climatology, so the same dates go together.
+    tries = [days] if in_order else [(days - known[0] - shift) % year, days]
+    for at in tries:
+        known = np.sort(at[verified])
+        # The time between seasons does not count.
+        elapsed = np.cumsum(np.diff(known, prepend=known[0]).clip(max=shortest))
+        if (count := min(int(elapsed[-1] // shortest), _BLOCKS)) >= _FEWEST_BLOCKS:
+            return (np.interp(at, known, elapsed) * count // (elapsed[-1] + 1e-6)).astype(int)
+    raise InputError(
+        f"Neighbouring targets share their weather, so a test needs {_FEWEST_BLOCKS} stretches of "
+        f"{shortest:g} days. The targets cover {periods[verified].span}; verify more"
+    )
 
 
 def other_blocks(periods: Periods, validation: str) -> tuple[np.ndarray, np.ndarray]:
     """Each time's block, and as (block, time) the times that are clear of that block's days."""
-    _, which = np.unique(blocks_of(periods, np.ones(len(periods), bool)), return_inverse=True)
+    labels = blocks_of(periods, np.ones(len(periods), bool), in_order=True)
+    _, which = np.unique(labels, return_inverse=True)
     blocks = np.arange(which.max() + 1)[:, None]
     usable = (
         which < blocks if validation == "forward" else abs(which - blocks) > int(validation) // 2

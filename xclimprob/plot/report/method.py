@@ -5,6 +5,7 @@ import pandas as pd
 import xarray as xr
 
 from xclimprob.cube.space.places import place_of
+from xclimprob.cube.time.day_folds import SHORTEST_CYCLE_DAYS
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import periods_of
 from xclimprob.cube.time.runs import has_day_leads
@@ -150,6 +151,12 @@ def add_method(
         f"Below, near and above normal are the lowest, middle and highest thirds of the observed "
         f"climate of {period}, at each place{' and time of year' * verified.in_days}."
     )
+    if verified.in_days and "training_time" in forecast.coords:
+        short = np.ptp(periods_of(forecast, "training_time").day_numbers) < SHORTEST_CYCLE_DAYS
+        steps["Categories"] += (
+            " The record is too short to show a seasonal cycle, so normal here means only usual "
+            "for the observed weeks."
+        ) * bool(short)
     steps["Validation"] = _validation(str(attrs.get("validation", "none")), verified.in_days)
     limit = "A seasonal forecast says nothing of single days or storms"
     if verified.decadal:
@@ -183,8 +190,8 @@ def _validation(scheme: str, in_days: bool) -> str:
         return "The forecast does not record whether past years were left out when it was fitted."
     if in_days:
         return (
-            "Each past forecast was fitted without its own year of starts, or its own weeks in a "
-            "record of one year, and without every target that overlaps one of those."
+            "Each past forecast was fitted without its own year of starts, and "
+            "without every target that overlaps one of those."
         )
     left_out = "that year" if scheme == "1" else f"the {scheme} years around it"
     return (

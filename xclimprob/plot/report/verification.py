@@ -52,7 +52,7 @@ class Verified:
         checks = ["reliability"] + ["coverage", "pit"] * amounts
         self.calibration = self._each(calibration, scores=checks, bins=diagrams.bins_for(forecast))
         dims = list(place_of(forecast).dims)
-        self.yearly = skill(forecast, scores=["rpss"], dim=dims, **self._options)["rpss"].compute()
+        self.yearly = skill(forecast, scores=["rpss", "rps"], dim=dims, **self._options).compute()
         self.years = periods_of(self.yearly.dropna("time")).years
         self.maps = self.rpss_maps = self.trend = None
         if has_folds(forecast) and not outlook.in_days:
@@ -252,8 +252,12 @@ def _add_diagrams(page: Page, verified: Verified, position: int) -> None:
     page.figure(draw, caption, (WIDE, 4.7), 2)
 
 
-def _plot_years(rpss: xr.DataArray, ax: Any) -> None:
-    by_year = rpss.to_series().groupby(periods_of(rpss).years).mean().dropna()
+def _plot_years(scores: xr.Dataset, ax: Any) -> None:
+    scores = scores.dropna("time")
+    # A year's skill is a ratio of sums. Only a perfect forecast hides the reference's score.
+    ours, years = scores["rps"].to_series(), periods_of(scores).years
+    usual = ours / (1 - scores["rpss"].to_series())
+    by_year = 1 - ours.groupby(years).sum() / usual.fillna(usual.mean()).groupby(years).sum()
     ax.bar(by_year.index, by_year, color=np.where(by_year >= 0, "#5E3C99", "#E66101").tolist())
     ax.axhline(0, color=style.INK, linewidth=0.8)
     ax.locator_params(axis="x", integer=True)

@@ -16,6 +16,7 @@ from xclimprob.cube.space.regrid import regrid
 from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.matching import match_observations, observed_record, require_same_windows
 from xclimprob.cube.time.periods import in_days, months_of, periods_of
+from xclimprob.cube.time.runs import is_runs
 from xclimprob.cube.units import canonical
 from xclimprob.engine import limits
 from xclimprob.errors import InputError
@@ -125,7 +126,7 @@ def _record(obs: xr.DataArray | xr.Dataset, subject: xr.Dataset) -> tuple[xr.Dat
     if not isinstance(obs, xr.Dataset | xr.DataArray):
         raise InputError(f"Observations must be an xarray DataArray, not {type(obs).__name__}")
     cube = as_cube(obs)
-    if "time" in subject.coords and "time" in cube.coords:
+    if "time" in subject.coords and ("time" in cube.coords or is_runs(cube)):
         own = subject_of(subject)
         record = match_observations(obs, main_of(subject).assign_attrs(own.subject_attrs()))
         if (months_of(record) or 1) > 1:

@@ -57,7 +57,8 @@ def _ranks(tile: Tile, span: Array, members: int) -> Array:
 @statistic("probs", "category")
 def _reliability(tile: Tile, probs: Array, category: Array) -> Array:
     """Pooled places keep their times apart, which shows how far the places move together."""
-    rows = tile.times if tile.request.keeps_time or tile.request.cells > 1 else 1
+    request = tile.request
+    rows = tile.times if request.keeps_time or request.cells > 1 or request.blocks else 1
     return tile.probability_table(probs, category, tile.request.bins, offset=0.5, sums=4, rows=rows)
 
 
@@ -95,6 +96,8 @@ def _band(request: Request, table: Array, side: int) -> Array:
     probability, tail = forecasts / weight, (1 + BAND_LEVEL) / 2
     single, frequency = np.abs(probability * (1 - probability)), events / weight
     reach = ndtri(tail) * np.sqrt(single * squares) / weight
+    if request.blocks and not request.keeps_time:
+        table = (np.unique(request.blocks)[:, None] == request.blocks) @ table
     if table.shape[3] > weight.shape[2]:
         share = (table[0] + table[1]) / weight
         surprise = (table[1] - table[2] - share * (events - forecasts)) / weight
