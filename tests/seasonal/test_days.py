@@ -248,6 +248,20 @@ def test_a_month_of_starts_fits_the_next():
     assert forecast.mu.sel(time="2001-06").isnull().all()
 
 
+def test_a_year_of_runs_takes_its_seasonal_cycle_from_a_longer_record():
+    runs, obs = weather(5, skill=(0.8,), members=10, every=3)
+    forecast = forecast_of(runs.sel(time="2003"), obs)
+    known = forecast[["mu", "climatology_mu", "observed"]].where(forecast.mu.notnull())
+    assert squared_error(known) < 0.8 * squared_error(known, "climatology_")
+    assert 0.84 < coverage(forecast) < 0.94
+
+
+def test_observations_may_be_laid_out_by_their_starts():
+    runs, obs = weather(3, 2, skill=(0.8,), days=1, every=1)
+    by_start = obs.rename(time="start").expand_dims(lead=[0 * DAY]).assign_coords(days=1)
+    assert_same(forecast_of(runs, obs), forecast_of(runs, by_start))
+
+
 def test_constant_dry_and_empty_places():
     runs, obs = weather(4, 4, rain=True, days=1)
     obs[:, 0], obs[:, 1], runs[..., 2] = 0, np.nan, 3

@@ -21,6 +21,8 @@ def error_budget(forecast: xr.Dataset | xr.DataArray) -> xr.DataArray:
         )
     if fitted[1].persistence:
         raise InputError("Decadal forecasts average several regressions, and have no error budget.")
+    if fitted[1].blocks:
+        raise InputError("Error budgets are for months and seasons, not days or weeks.")
     budget, training = linear.budget(*fitted), fitted[0]
     if "dry_share" in training:
         # Where the fit was drawn towards climatology, what that adds is unexplained.

@@ -159,7 +159,7 @@ def _reduced(
     if not held.any():
         raise InputError(f"{what} has no values at the hindcasts' places; use the same domain.")
     if in_days:
-        usable = at_fitted_time_of_year(mean, held, trained, what)
+        usable = at_fitted_time_of_year(mean, held, trained, fit.settings.blocks, what)
     else:
         same_season = xr.DataArray(
             periods_of(mean).time_of_year[:, None] == periods_of(past).time_of_year,

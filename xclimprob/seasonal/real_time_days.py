@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xclimprob.cube.time.calendars import DAY
-from xclimprob.cube.time.day_folds import within_record
+from xclimprob.cube.time.day_folds import has_years, within_record
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import periods_of, window_label
 from xclimprob.cube.time.runs import as_targets, has_day_leads, is_runs, laid_out
@@ -50,16 +50,16 @@ def in_fitted_windows(cube: xr.DataArray, past: xr.DataArray, what: str) -> xr.D
 
 
 def at_fitted_time_of_year(
-    mean: xr.DataArray, held: xr.DataArray, trained: xr.DataArray, what: str
+    mean: xr.DataArray, held: xr.DataArray, trained: xr.DataArray, blocks: str, what: str
 ) -> xr.DataArray:
     """Which of the targets that a run has ``held`` are near the seasons that ``trained``."""
     some = trained.any([dim for dim in trained.dims if dim != "time"]).values
-    near = near_training(periods_of(trained).calendar_months - 1, some)
+    near = near_training(periods_of(trained).calendar_months - 1, some, 2 - has_years(blocks))
     usable = held & xr.DataArray(near[periods_of(mean).calendar_months - 1], dims="time")
     if not usable.any():
         raise InputError(
-            f"{what} is for {periods_of(mean).span}, and its hindcasts have no targets within two "
-            "months of that time of year. Fit hindcasts of this season."
+            f"{what} is for {periods_of(mean).span}, and its hindcasts have no targets near that "
+            "time of year. Fit hindcasts of this season."
         )
     return usable
 

@@ -16,6 +16,7 @@ from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, Plan, Rows
 SHORTEST_CYCLE_DAYS = 120
 _YEARS = {f"years from {season_name(month, 1)}": month for month in range(12)}
 _LONG_RECORD = 400  # windows
+_NEARLY_A_YEAR = 330  # days
 _SECOND = 1 / 86400
 # Up to this many folds are fitted one by one. More share two pilots.
 _FEW_FOLDS = 3
@@ -88,8 +89,9 @@ class DayFolds:
             month = periods.calendar_months - 1
             return Rows.of(periods.year_fraction, month, periods.day_numbers, uses, cycle)
 
-        paired = cases.day_numbers[observed >= 0]
         groups = self._groups(folds, np.unique(self._block(cases[observed >= 0], -self.lead)).size)
+        groups = tuple(group for group in groups if np.isin(group, fold[wanted]).any())
+        pilots = (cases.day_numbers[uses[group].all(axis=0)] for group in groups)
         return Plan(
             rows(cases, uses),
             rows(record[recorded], self._uses(folds, record[recorded], 0)),
@@ -97,8 +99,11 @@ class DayFolds:
             observed,
             latest,
             np.where(wanted, fold, -1),
-            tuple(group for group in groups if np.isin(group, fold[wanted]).any()),
-            bool(paired.size and np.ptp(paired) >= SHORTEST_CYCLE_DAYS),
+            groups,
+            tuple(
+                has_years(self.blocks) or bool(p.size and np.ptp(p) > _NEARLY_A_YEAR)
+                for p in pilots
+            ),
         )
 
     def _block(self, periods: Periods, shift: float) -> np.ndarray:

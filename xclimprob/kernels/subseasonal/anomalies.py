@@ -141,7 +141,7 @@ def taken(values: Array, rows: Array) -> Array:
     return found
 
 
-def near_training(month: Array, present: Array) -> Array:
-    """Whether each calendar month is within two of one that has rows, shaped (12, cells)."""
-    apart = (np.arange(12)[:, None] - month + 2) % 12
-    return (apart <= 4).astype(np.float32) @ present.astype(np.float32) > 0
+def near_training(month: Array, present: Array, reach: int = 2) -> Array:
+    """Whether each calendar month is within reach of one that has rows, shaped (12, cells)."""
+    apart = (np.arange(12)[:, None] - month + reach) % 12
+    return (apart <= 2 * reach).astype(np.float32) @ present.astype(np.float32) > 0

@@ -55,13 +55,13 @@ def pool_places(
     units: dict[tuple[int, int], Array] = {}
     shared = Shared(plan, options, bool(np.isfinite(runs.older).any()), pools, units)
     for group, climate in _climates(observed, shared):
-        if not plan.seasonal_runs:
+        if not plan.seasonal[group]:
             # A few weeks of weather cannot show how a model's variance errs from place to place.
             for at, _, fit in _regressions(observed, runs, weights, group, climate, shared):
                 logs = np.ma.masked_invalid(np.log(fit.ensemble.sd / climate.scale.unit))
                 units[group, at] = np.exp(logs.mean(axis=1).filled(np.nan))
         for at, _, fit in _regressions(observed, runs, weights, group, climate, shared):
-            pool = fit.pool(alike=not plan.seasonal_runs)
+            pool = fit.pool()
             # A sample that misses nearly all the places with data says little of them.
             unseen = partial * 0.25 / (1 + (fit.usable.any(axis=0) & ~fit.constant).sum()) ** 2
             pools[group, at] = pool._replace(between=pool.between + unseen)
@@ -132,7 +132,7 @@ def _regressions(
         rows = plan.cases.at(kept).of_folds(plan.groups[group])
         response = scale.response(taken(observed, plan.observed[kept]), logistic, options)
         basis, pilot, march = rows.basis, rows.uses[0], None
-        if not plan.seasonal_runs and basis.shape[1] > 1:
+        if not plan.seasonal[group] and basis.shape[1] > 1:
             march = (basis @ climate.theta[0, : basis.shape[1]]).astype(observed.dtype)
             basis, march = basis[:, :1], march - march[pilot].sum(axis=0) / max(pilot.sum(), 1)
         seen = np.isfinite(response.values)
@@ -145,4 +145,8 @@ def _regressions(
         features = features_of(
             ensemble, response.values, latest, climate.repeats, frame, rows, options
         )
-        yield at, kept, Regression(rows, climate, ensemble, features, response, options)
+        yield (
+            at,
+            kept,
+            Regression(rows, climate, ensemble, features, response, options, plan.seasonal[group]),
+        )

@@ -40,6 +40,8 @@ class Frame(NamedTuple):
     def anomalies(self, values: Array, sd: Array | None = None) -> tuple[Array, Array, Cycle]:
         """In units of ``sd``, or of their own; the factor that this took, and the cycle."""
         cycle = Cycle.of(values, self.basis, self.pilot, self.seen)
+        if self.march is not None:
+            cycle = cycle._replace(sd=cycle.sd / np.sqrt(1 + mean_product(self.march[self.pilot])))
         factor = ratio(1, cycle.sd if sd is None else sd * (cycle.sd > 0)).astype(values.dtype)
         anomalies = cycle.removed(values, self.basis, factor)
         return anomalies if self.march is None else anomalies - self.march, factor, cycle

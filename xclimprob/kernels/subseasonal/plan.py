@@ -50,7 +50,7 @@ class Plan(NamedTuple):
     latest: Array  # the same for the last period that had ended by its start
     fold: Array  # the fold that forecasts each case, or -1 if it is not wanted
     groups: tuple[Array, ...]  # folds that share a pilot
-    seasonal_runs: bool  # whether the cases last long enough to show a seasonal cycle
+    seasonal: tuple[bool, ...]  # whether each pilot's runs show their cycle at the targets' seasons
 
 
 class Options(NamedTuple):

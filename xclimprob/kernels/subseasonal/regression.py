@@ -34,6 +34,7 @@ class Regression:
     features: Features
     observed: Response
     options: Options
+    seasonal: bool  # whether the runs have harmonics of their own, which cannot reach far
 
     @cached_property
     def usable(self) -> Array:
@@ -44,7 +45,10 @@ class Regression:
             self.rows.uses[0],
         )
         paired = (present & np.isfinite(self.observed.values))[pilot]
-        return present & (near_training(month[pilot], paired) & self.climate.usable)[month]
+        return (
+            present
+            & (near_training(month[pilot], paired, 2 - self.seasonal) & self.climate.usable)[month]
+        )
 
     @cached_property
     def constant(self) -> Array:
@@ -63,8 +67,8 @@ class Regression:
         at = np.where(at < design.split, at, at - design.split)
         return (at == 0) | (at >= design.basis.shape[1])
 
-    def pool(self, alike: bool) -> Pool:
-        """What these places say together. If they must be ``alike``, only intercepts differ."""
+    def pool(self) -> Pool:
+        """What these places say together. With few runs, only their intercepts may differ."""
         design, response, (theta, weak) = self.features.design, self._response, self._alone()
         weak = Prior(weak.mean, weak.precision * np.where(self._shared, 1, self.climate.repeats))
         theta = self._pilot(theta, weak, _STEPS_ALONE)
@@ -76,7 +80,7 @@ class Regression:
         at, used = np.arange(design.size)[:, None], sums.tally[0, COUNT] > 0
         pool = pooling.pooled(fitted, covariance, left, weak, used, local, common)
         pool = pooling.shrunk(pool, np.isin(at, self.features.rising))
-        free = np.isin(at, [0, design.split]) | (not alike)
+        free = np.isin(at, [0, design.split]) | self.seasonal
         return pool._replace(between=pool.between * free)
 
     def forecast(self, pool: Pool | None, rows: Array, folds: Array) -> list[Array]:

@@ -63,10 +63,10 @@ def paired(
         record = record.isel(time=slice(whole))
     targets = periods_of(cube)
     both = targets[targets.among(periods_of(record))]
-    if len(both) < 2 * FEWEST_ROWS:
+    if len(both) < FEWEST_ROWS:
         raise InputError(
             f"Too few starts: the models and observations share {len(both)} targets "
-            f"({both.span}), and a fit needs {2 * FEWEST_ROWS}. Give longer records."
+            f"({both.span}), and a fit needs {FEWEST_ROWS}. Give longer records."
         )
     blocks = blocks_for(both)
     validation = settings.validation if has_years(blocks) else FORWARD
