@@ -81,7 +81,7 @@ def forecast(models, observed, target, trained, lat=None, lon=None, *, further=(
         coherence = np.square(pools @ standardised(observed[paired]).T).mean(axis=1)
         q = coherence.clip(1 / len(places), 1)[:, None]
         q = np.where(np.isin(kinds, ["pattern", "local"]), q / (2 - q), q)
-        q = np.where(kinds == "trend", q, 0.2 + 0.8 * q)
+        q = np.where(kinds == "trend", q, 0.1 + 0.9 * q)
         pooled, noise = np.tensordot(pools, moments, 1), q / (pools @ counts)
         domain, spent = first_move(pooled[-1], noise[-1], np.where(kinds == "trend", 3, bar))
         moved = [move(pooled[i], domain, noise[i], bar, 0, rules) for i in range(len(shares))]

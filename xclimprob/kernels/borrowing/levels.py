@@ -26,7 +26,7 @@ _TREND_BAR = 3.0
 # A model acts through its local value, its regional mean and the pattern, which share its prior.
 _WAYS = 3
 # Skill comes and goes over a whole domain from year to year, and more places cannot cancel that.
-_LEAST_NOISE = 0.2
+_LEAST_NOISE = 0.1
 
 
 def chance_bar(models: Array) -> Array:
