@@ -62,3 +62,16 @@ def test_bad_windows_give_one_line(run, runs, words, message):
 
 def test_seasons_are_sent_to_their_own_command(run, files):
     assert "Use xclimprob seasonal" in run(COMMAND)[2]
+
+
+@pytest.mark.parametrize(
+    ("windows", "leads"),
+    [([(day, day + 6) for day in range(1, 12)], "week 1 week 2"), ([(1, 7), (8, 21)], "weeks 2–3")],
+)
+def test_files_of_windows_give_separate_ones(run, runs, windows, leads):
+    targets = RUNS[0].prob.window(days=windows)
+    targets.to_netcdf("weeks.nc")
+    status, out, err = run(
+        "subseasonal --models weeks.nc --obs obs.nc --out o --no-maps --no-report"
+    )
+    assert status == 0 and " ".join(out.splitlines()[1].split()).endswith(leads), err

@@ -51,9 +51,9 @@ def subseasonal(
 
 
 def _in_windows(runs: Cube, windows: list[tuple[int, int]] | None) -> Cube:
-    """By default, daily steps give each whole week, and any other files their own targets."""
+    """By default, each whole week; files of separate windows keep their own."""
     from xclimprob.cube.time.periods import in_days
-    from xclimprob.cube.time.runs import as_targets, is_runs
+    from xclimprob.cube.time.runs import as_targets, has_day_leads, is_runs
     from xclimprob.cube.time.windows import whole_weeks
 
     if not (is_runs(runs) or in_days(runs)):
@@ -61,5 +61,5 @@ def _in_windows(runs: Cube, windows: list[tuple[int, int]] | None) -> Cube:
             "--models hold months or seasons. Use xclimprob seasonal for those; or, if they are "
             "days, state that with days= or lagged=False in open_models"
         )
-    windows = windows or (whole_weeks(runs)[:_MOST_WEEKS] if is_runs(runs) else [])
+    windows = windows or (whole_weeks(runs)[:_MOST_WEEKS] if has_day_leads(runs) else [])
     return runs.prob.window(days=windows) if windows else as_targets(runs)

@@ -67,11 +67,14 @@ def window(runs: xr.DataArray, days: Days, how: How = None) -> xr.DataArray:
 
 
 def whole_weeks(runs: xr.DataArray) -> list[tuple[int, int]]:
-    """The weeks of the runs that steps of a day or less cover."""
+    """The weeks of the runs that steps of a day or less cover, or longer steps that overlap."""
     leads = np.atleast_1d(runs["lead"].values)
-    lengths = np.broadcast_to(runs["days"].values, leads.shape)
+    lengths = np.broadcast_to(runs.coords.get("days", 1), leads.shape)
+    daily = bool(lengths.max() <= 1)
+    if not (daily or (np.diff(leads) / DAY < lengths[:-1]).any()):
+        return []
     weeks = [(day, day + 6) for day in range(1, int(leads.max() / DAY) + 1, 7)]
-    held = (_steps_of(leads, lengths, *week, sampled=True) is not None for week in weeks)
+    held = (_steps_of(leads, lengths, *week, sampled=daily) is not None for week in weeks)
     return [week for week, whole in zip(weeks, held, strict=True) if whole]
 
 
