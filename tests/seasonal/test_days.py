@@ -358,3 +358,42 @@ def test_a_saved_fit_takes_its_windows_from_daily_runs_and_new_observations():
     summer = xcp.Downscaler.fit(runs.sel(time=runs.time.dt.season == "JJA"), obs)
     with pytest.raises(InputError, match="time of year"):
         summer.forecast(now)
+
+
+def daily_run(start, days=range(16)):
+    """Each value is a tenth of its day of January."""
+    lead, first = np.array(days), np.datetime64(start, "ns")
+    values = (lead + int(start[-2:]))[None, :, None] / 10 + np.zeros(2)
+    coords = {"start": [first], "step": lead * DAY, "station": [0, 1]}
+    return xr.DataArray(values, coords, name="tas", attrs={"units": "degC"})
+
+
+def test_a_saved_fit_takes_single_daily_runs_that_start_on_different_days(tmp_path):
+    rng = np.random.default_rng(0)
+    dates = np.datetime64("2001-01-01", "ns") + np.arange(1120) * DAY
+    coords = {"time": dates, "station": [0, 1]}
+    obs = xr.DataArray(rng.normal(size=(1120, 2)), coords, name="tas", attrs={"units": "degC"})
+    runs = xr.DataArray(
+        obs.values[np.arange(3, 1090, 7)[:, None] + np.arange(8)] + rng.normal(size=(2, 156, 8, 2)),
+        {
+            "model": ["a", "b"],
+            "start": dates[3:1090:7],
+            "step": np.arange(8) * DAY,
+            "station": [0, 1],
+        },
+        name="tas",
+        attrs=obs.attrs,
+    )
+    windows = [(1, 1), (2, 8)]
+    fit = xcp.Downscaler.fit(runs.prob.window(days=windows), obs)
+    thursday, monday = daily_run("2005-01-06"), daily_run("2005-01-03")
+    weeks = thursday.prob.window(days=windows)
+    expected = fit.forecast({"a": weeks, "b": weeks}, combine=None)
+    assert expected.mu.count() == 8
+    thursday.to_netcdf(tmp_path / "a.nc")
+    assert_same(fit.forecast({"b": monday, "a": tmp_path / "a.nc"}, combine=None), expected)
+    assert_same(fit.forecast({"a": monday, "b": thursday}, combine=None, align="b"), expected)
+    late = fit.forecast({"a": daily_run("2005-01-06", range(1, 9))}, combine=None)
+    assert_same(late.sel(model="a"), expected.sel(model="a", time=late.time))
+    with pytest.raises(InputError, match="align="):
+        fit.forecast({"a": monday, "b": thursday})

@@ -25,7 +25,12 @@ from xclimprob.kernels.folds import FEWEST_YEARS
 from xclimprob.seasonal.fit import Cube, Fit, require_values
 from xclimprob.seasonal.methods.table import method_of
 from xclimprob.seasonal.predictors import OWN_SEASON, as_index, matched_predictor
-from xclimprob.seasonal.real_time_days import at_fitted_time_of_year, in_fitted_windows, new_windows
+from xclimprob.seasonal.real_time_days import (
+    at_common_starts,
+    at_fitted_time_of_year,
+    in_fitted_windows,
+    new_windows,
+)
 from xclimprob.seasonal.training import ensemble_statistics
 
 # Another grid may have another coast, or lose the outer cells.
@@ -49,7 +54,9 @@ def with_real_time(
     hindcasts = fit.means[0]
     names = hindcasts["model"].values.tolist() if source.single is None else [source.single]
     runs = {}
-    for name, cube in _opened(models, names, options).items():
+    opened = _opened(models, names, {k: v for k, v in options.items() if k != "align"})
+    opened = {name: opened[name] for name in names if name in opened}
+    for name, cube in at_common_starts(opened, hindcasts, options.get("align", True)).items():
         past = hindcasts.isel(model=names.index(name), drop=True)
         what = f"The run of {name!r}" if name != "" else "The run"
         if (run := _reduced(cube, past, fit, source, what)) is not None:

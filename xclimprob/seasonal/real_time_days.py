@@ -1,6 +1,6 @@
 """Bringing real-time runs, and new observations, to the days and weeks of a fit."""
 
-import contextlib
+from collections.abc import Hashable
 
 import numpy as np
 import xarray as xr
@@ -10,9 +10,23 @@ from xclimprob.cube.time.day_folds import has_years, within_record
 from xclimprob.cube.time.matching import match_observations
 from xclimprob.cube.time.periods import periods_of, window_label
 from xclimprob.cube.time.runs import as_targets, has_day_leads, is_runs, laid_out
-from xclimprob.cube.time.windows import window
+from xclimprob.cube.time.windows import covers, window
 from xclimprob.errors import InputError
+from xclimprob.io.open.alignment import aligned
 from xclimprob.kernels.subseasonal.anomalies import near_training
+
+
+def at_common_starts(
+    cubes: dict[Hashable, xr.DataArray], past: xr.DataArray, align: str | bool
+) -> dict[Hashable, xr.DataArray]:
+    """Runs, which may have opened along ``time``, lined up as `open_models` lines up hindcasts."""
+    if not has_day_leads(past):
+        return cubes
+    runs = {
+        str(name): cube if has_day_leads(cube) else laid_out(cube, "runs")
+        for name, cube in cubes.items()
+    }
+    return dict(zip(cubes, aligned(runs, align).values(), strict=True))
 
 
 def in_fitted_windows(cube: xr.DataArray, past: xr.DataArray, what: str) -> xr.DataArray:
@@ -24,16 +38,17 @@ def in_fitted_windows(cube: xr.DataArray, past: xr.DataArray, what: str) -> xr.D
         )
     own, fitted = _windows(cube), _windows(past)
     found = cube
-    if not set(own) & set(fitted) and has_day_leads(cube):
+    if has_day_leads(cube) and not set(own) <= set(fitted):
         runs = cube if is_runs(cube) else laid_out(cube, "runs")
         runs = runs if "start" in runs.dims else runs.expand_dims("start")
         whole = [
-            (int(lead // DAY) + 1, int(lead // DAY + n)) for lead, n in fitted if not lead % DAY
+            (int(lead // DAY) + 1, int(lead // DAY + n))
+            for lead, n in fitted
+            if not (lead % DAY or n % 1)
         ]
-        for reached in range(len(whole), 0, -1):
-            with contextlib.suppress(InputError):
-                found = window(runs, whole[:reached])
-                break
+        reached = [days for days in whole if covers(runs, days)]
+        if len(reached) > len(set(own) & set(fitted)):
+            found = window(runs, reached)
     found = as_targets(found)
     found = found if "time" in found.dims else found.expand_dims("time")
     if not (same := [at for at, each in enumerate(_windows(found)) if each in fitted]):

@@ -66,6 +66,13 @@ def window(runs: xr.DataArray, days: Days, how: How = None) -> xr.DataArray:
     return result if listed else _one_lead(result)
 
 
+def covers(runs: xr.DataArray, days: tuple[int, int]) -> bool:
+    """Whether the runs have steps all through a window."""
+    leads = np.atleast_1d(runs["lead"].values)
+    lengths = np.broadcast_to(runs["days"].values, leads.shape)
+    return any(_steps_of(leads, lengths, *days, sampled=s) is not None for s in (False, True))
+
+
 def whole_weeks(runs: xr.DataArray) -> list[tuple[int, int]]:
     """The weeks of the runs that steps of a day or less cover, or longer steps that overlap."""
     leads = np.atleast_1d(runs["lead"].values)
