@@ -222,3 +222,22 @@ def test_periods_know_their_overlap_and_time_of_year():
     assert weeks.year_fraction[0] == pytest.approx(3.5 / 365, abs=0.003)
     assert window_label(7 * DAY, 7) == "days 8–14"
     assert periods_of(perfect(truth()).prob.window(days=WINDOWS)).longest_days == 14
+
+
+def test_weekly_observations_must_say_which_days_they_cover(tmp_path):
+    obs = truth()
+    weeks = perfect(obs, STARTS[STARTS.day_of_week == 0]).prob.window(days=(8, 14))
+    ended = obs.resample(time="W-MON").sum(keep_attrs=True)
+    begun = obs.resample(time="W-MON", label="left", closed="left").sum(keep_attrs=True)
+    ended.to_netcdf(tmp_path / "ended.nc")
+    begun.to_netcdf(tmp_path / "begun.nc")
+    for unclear in (ended, xcp.open_cube(tmp_path / "ended.nc").compute()):
+        with pytest.raises(xcp.InputError, match="by its last day"):
+            weeks.prob.regress_downscale(unclear)
+    for clear in (begun.assign_coords(days=7), xcp.open_cube(tmp_path / "begun.nc", days=7)):
+        found = match_observations(clear, weeks).sel(time="2020-01-13")
+        np.testing.assert_allclose(
+            found, obs.sel(time=slice("2020-01-13", "2020-01-19")).sum("time")
+        )
+    with pytest.raises(xcp.InputError, match="Use daily observations"):
+        weeks.prob.regress_downscale(obs.resample(time="MS").sum())

@@ -116,3 +116,14 @@ def test_climpreds_lead_1_is_year_1(tmp_path, dated):
         cube = source.prob.window(years=(2, 5))
         assert str(cube["time"].values[0]).startswith("1962")
         np.testing.assert_allclose(cube, runs.sel(lead=slice(2, 5)).mean("lead"))
+
+
+@pytest.mark.parametrize(("day", "first"), [("11-01", 1), ("12-31", 1), ("12-31", 0)])
+def test_yearly_leads_from_late_in_the_year_are_not_guessed(day, first):
+    init, lead = np.array([f"{year}-{day}" for year in STARTS], "M8[ns]"), np.arange(first, 6)
+    runs = xr.DataArray(np.ones((3, lead.size)), {"init": init, "lead": lead}, name="tas")
+    runs["lead"].attrs["units"] = "years"
+    with pytest.raises(xcp.InputError, match="calendar years"):
+        runs.prob.window(years=(2, 5))
+    cube = runs.assign_coords(init=runs.init.dt.year).prob.window(years=(2, 5))
+    assert cube["time"].values[0] == 1961 + first

@@ -19,7 +19,7 @@ from xclimprob.cube.time.calendars import (
 from xclimprob.cube.time.periods import Periods, months_of, periods_of
 from xclimprob.cube.time.runs import as_targets, by_month, has_day_leads, is_runs
 from xclimprob.cube.time.seasons import How, aggregate
-from xclimprob.cube.time.timing import Timing, settled
+from xclimprob.cube.time.timing import FROM_GAPS, Timing, settled
 from xclimprob.cube.time.windows import observed_windows
 from xclimprob.errors import DataWarning, InputError
 
@@ -77,6 +77,13 @@ def observed_days(
     targets, observed = periods_of(cube), periods_of(record)
     if not observed.in_days or observed.time.dtype.kind != "M":
         return observed_windows(record, targets.time, 1)  # which says why that cannot be
+    if has_day_leads(cube) and (observed.days or 1) > 1 and record["days"].encoding.get(FROM_GAPS):
+        raise InputError(
+            f"The observations are {observed.days:g} days apart, and nothing says which days each "
+            "covers: resample(time='W') dates a week by its last day. Use daily observations. Or "
+            f"date each by its first day, and pass days={observed.days:g} to open_cube or "
+            ".assign_coords"
+        )
     midnights = targets.time.astype("datetime64[D]")
     # A target that begins late in the day is matched with the next.
     dates = observed.time.astype("datetime64[D]")
@@ -320,7 +327,7 @@ def in_observed_season(cube: xr.DataArray, obs: xr.DataArray | xr.Dataset) -> xr
     record = as_cube(obs)
     if has_day_leads(cube):
         daily = has_day_leads(record) or "time" not in record.coords or periods_of(record).in_days
-        if daily:
+        if daily or (cube["days"] > 1).any():  # Weeks make up no months, so matching refuses.
             return as_targets(cube)
         cube = by_month(cube)
     if "time" not in cube.dims or "time" not in record.dims:

@@ -12,7 +12,7 @@ import xarray as xr
 from xclimprob.cube.space.places import derived
 from xclimprob.cube.time.periods import on_calendar
 from xclimprob.cube.time.starts import note_runs
-from xclimprob.cube.time.timing import Timing, length_on
+from xclimprob.cube.time.timing import FROM_GAPS, Timing, length_on
 from xclimprob.engine import limits
 from xclimprob.engine.chunks import halved_to_fit
 from xclimprob.engine.graph import for_blocks
@@ -111,6 +111,7 @@ def target_coords(
     if timing.days is not None:
         # Along time, so that selecting keeps it and resampling drops it.
         coords["days"] = along("time", np.full(targets.time.size, timing.days))
+        coords["days"].encoding[FROM_GAPS] = timing.from_gaps
     if timing.start is not None:
         coords["start"] = along("time", timing.start.ravel()[targets.source[:, 0]])
     return coords

@@ -48,6 +48,8 @@ _IN_MONTHS, _LONGEST_SEASONAL_LEAD = ("lead", "leads", "l", "leadtime"), 24
 _LONGEST_LEAD = 132  # months, as in decadal forecasts
 # Marks, in their encodings, a time axis and the length that was worked out for it.
 ON_AXIS = "xclimprob_axis"
+# Marks, in its encoding, a length in days that is only the gap between the dates.
+FROM_GAPS = "xclimprob_from_gaps"
 _IRI_AVERAGE = re.compile(r"Averaged over[^()]*?\bL\[([\d.]+) months?, ([\d.]+) months?\]")
 # Shorter runs are forecasts of weeks, whose starts must stay apart.
 SEASONAL_RUN = 120 * DAY
@@ -79,6 +81,7 @@ class Timing:
     layout: Layout = ""
     lengths: np.ndarray | None = None
     moved: bool = False
+    from_gaps: bool = False
 
     @property
     def by_days(self) -> bool:
@@ -459,6 +462,14 @@ def _from_start(
     leads, months = _whole_leads(lead, lead_name, months)
     copernicus = lead_name in _COUNTED_FROM_ONE or lead.attrs.get(_FIRST)
     first = nominal_starts(dates) if copernicus else month_numbers(dates)
+    late = leads.min() > 0 or (first != nominal_starts(dates)).any()
+    if _unit(lead) == "year" and months == 12 and late and (first % 12).any():
+        raise InputError(
+            "The runs do not start in January, so it is unclear whether their leads are calendar "
+            f"years. If lead 1 is the year after the start's, use bare years: .assign_coords("
+            f"{names[0]}=runs.{names[0]}.dt.year). If not, give the leads in months from the "
+            "start to each year's first month, and state months=12"
+        )
     dims, (first, leads) = _spread((start, first), (lead, leads))
     time = (first + leads) // 12 if is_years(dates) else month_starts(first + leads)
     return Timing(dims, names, time, leads, months)
@@ -563,7 +574,8 @@ def settled(timing: Timing) -> Timing:
     if stated or timing.periods.in_days:
         if timing.start is not None and dated and (layout := _layout(timing, timing.start[used])):
             return _by_days(timing, timing.start, layout)
-        timing = replace(timing, months=None, days=timing.days or _usual_gap(stamps), calendar=None)
+        days, unsaid = timing.days or _usual_gap(stamps), timing.days is None
+        timing = replace(timing, months=None, days=days, calendar=None, from_gaps=unsaid)
         if timing.start is None or _one_start_each(stamps, timing.start[used]):
             return replace(timing, lead=None) if timing.by_days else timing
         # Runs that overlap are told apart by their lead.

@@ -10,7 +10,7 @@ import xarray as xr
 
 from xclimprob.cube.time.periods import Periods
 from xclimprob.cube.time.targets import days_coordinate, repeated_times
-from xclimprob.cube.time.timing import Layout, Timing, length_on, settled
+from xclimprob.cube.time.timing import FROM_GAPS, Layout, Timing, length_on, settled
 from xclimprob.errors import InputError
 from xclimprob.io.open.pieces import Piece
 
@@ -59,6 +59,7 @@ def timeline_of(pieces: Sequence[Piece]) -> Timeline:
         coords["days"] = days_coordinate(whole)
     elif whole.days is not None:
         coords["days"] = xr.Variable("time", np.full(times.size, whole.days))
+        coords["days"].encoding[FROM_GAPS] = whole.from_gaps
     if whole.start is not None and not whole.by_days:
         coords["start"] = xr.Variable("time", whole.start[np.unique(rows, return_index=True)[1]])
     ends = np.cumsum([part.size for part in steps])[:-1]
