@@ -51,6 +51,7 @@ def apply_kernel(
     *arguments: Any,
     tile_cells: int | None = None,
     lanes: int = 1,
+    scratch: int = 0,
 ) -> list[xr.DataArray]:
     """Call ``kernel(*inputs, *outputs, *arguments)`` on cache-sized tiles of cells.
 
@@ -59,7 +60,8 @@ def apply_kernel(
     ``arguments`` are small plain values, or results of `call_once`. Results are lazy if any
     input is; otherwise the tiles share a thread pool. They have dimensions ``(*core, ...)``, the
     inputs' coordinates along those, and no attributes. Tiles are padded with zeros to a multiple
-    of ``lanes`` cells; with a strided input, only up to ``lanes``.
+    of ``lanes`` cells; with a strided input, only up to ``lanes``. ``scratch`` is the bytes
+    of temporary arrays that the kernel makes for each tile, if they are many.
     """
     arrays = [spec.array for spec in inputs]
     sizes = shared_sizes(arrays)
@@ -77,6 +79,7 @@ def apply_kernel(
         out_dtypes=tuple(np.dtype(out.dtype) for out in outputs),
         tile_cells=tile_cells,
         lanes=lanes,
+        scratch=scratch,
     )
     if any(array.chunks is not None for array in arrays) or any(map(is_lazy, arguments)):
         results = _lazily(kernel, signature, arguments, [a.variable for a in arrays], outputs)

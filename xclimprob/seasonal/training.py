@@ -33,6 +33,8 @@ _FEWEST_WINDOWS = 16
 _SOURCE = "time_taken_from"
 # A fit holds about this many arrays the size of the ensemble mean, its results included.
 _ARRAYS_IN_A_FIT = 6.5
+# For days and weeks the daily record, the climatologies and the edges are each as large or larger.
+_ARRAYS_FOR_DAYS = 24
 
 
 def record_beside(record: xr.DataArray, cube: xr.DataArray, settings: Settings) -> xr.Dataset:
@@ -176,6 +178,8 @@ def _fitting_chunks(cube: xr.DataArray) -> Chunks:
     whole = ("model", "member", "time")
     own = {dim: sizes for dim, sizes in cube.variable.chunksizes.items() if dim not in whole}
     series = cube.sizes.get("model", 1) * cube.sizes.get("time", 1)
+    if "days" in cube.coords:
+        return halved_to_fit(own, _ARRAYS_FOR_DAYS * series * working_dtype(cube).itemsize)
     cell_bytes = _ARRAYS_IN_A_FIT * series * working_dtype(cube).itemsize
     # Workers that regroup the data also hold what waits for them, so leave room.
     return own if halved_to_fit(own, cell_bytes) == own else halved_to_fit(own, 3 * cell_bytes)

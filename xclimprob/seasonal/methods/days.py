@@ -37,7 +37,8 @@ METHODS = ("shrinkage", "ols", "emos", "logistic")
 SAMPLE_SIZE = 128
 _TIME = "hindcast_time"
 _STATISTICS = ("hindcast", "hindcast_variance", "hindcast_members", "hindcast_older")
-_TILE_VALUES = 3 * 2**17
+# A tile, and about how many arrays of its size are in use at once.
+_TILE_VALUES, _TILE_ARRAYS = 2**18, 64
 
 
 def require_supported(method: str, predictors: bool, spread: str, neighbourhood: object) -> None:
@@ -229,7 +230,8 @@ def _one_lead(
         names += [*CLIMATOLOGY, *SCALE[: bounds + int(np.isfinite(options.upper))]]
     outputs = [*[Out(dtype, each)] * 3, Out(np.int8, each), *[Out(dtype, along)] * (len(names) - 4)]
     cells = LANES * math.ceil(_TILE_VALUES / LANES / max(len(plan.fold), 256))
-    results = apply_kernel(forecast_cells, inputs, outputs, shared, lanes=LANES, tile_cells=cells)
+    sizes = {"lanes": LANES, "tile_cells": cells, "scratch": _TILE_ARRAYS * 4 * _TILE_VALUES}
+    results = apply_kernel(forecast_cells, inputs, outputs, shared, **sizes)
     ordered = training[_TIME].values[plan.fold >= 0]
     labelled = (array.assign_coords(time=ordered) for array in results)
     return {
