@@ -15,7 +15,7 @@ from tests.benchmarks.bench_seasonal import chain, cube
 from tests.benchmarks.harness import report, seconds
 from tests.benchmarks.study_scale import measured, save_terciles, write_hindcast
 
-# What to replace, and by what. All are used where the job is built, and none on the workers.
+# What to replace, and by what. These act where the job is built, so workers need no patch.
 PIECES = {
     "engine.deferred": ("xclimprob.engine.limits.DEFERRED", math.inf),
     "io.save.deflate": ("xclimprob.io.save.cf_writers._written_quickly", lambda *_: False),

@@ -1,9 +1,10 @@
 """Forecasts of days and weeks keep the promises."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import xclimprob as xcp
 from tests.seasonal.weather import DAY, weather
@@ -397,3 +398,20 @@ def test_a_saved_fit_takes_single_daily_runs_that_start_on_different_days(tmp_pa
     assert_same(late.sel(model="a"), expected.sel(model="a", time=late.time))
     with pytest.raises(InputError, match="align="):
         fit.forecast({"a": monday, "b": thursday})
+
+
+def test_knowing_the_date_of_the_monsoons_onset_is_no_skill():
+    dates, rng = pd.date_range("2005", "2015-03-01"), np.random.default_rng(0)
+    day = dates.day_of_year.to_numpy()
+    chance = 0.002 + 0.7 * special.expit((day - 160) / 5) * special.expit((265 - day) / 8)
+
+    def rain(coords, chance):
+        shape = (*map(len, coords.values()), 16)
+        values = (rng.random(shape) < chance[..., None]) * rng.gamma(0.8, 12, shape)
+        return xr.DataArray(values, coords, (*coords, "station"), "pr", {"units": "mm"})
+
+    starts, steps = np.arange(3, 3650, 7), np.arange(7)
+    axes = {"member": range(3), "start": dates[starts], "step": pd.to_timedelta(steps, "D")}
+    runs = rain(axes, chance[starts[:, None] + steps]).prob.window(days=(1, 7))
+    forecast = runs.prob.regress_downscale(rain({"time": dates}, chance))
+    assert forecast.prob.skill(scores="rpss")["rpss"] < 0.002

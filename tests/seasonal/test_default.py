@@ -53,7 +53,7 @@ def test_high_chances_come_true(years, tolerance):
     skills = [0, 0.15, 0.3, 0.45, 0.6]
     model, obs = series(skills, years, 0)
     assert abs(overstated(model.prob.regress_downscale(obs), obs)) < tolerance
-    models, obs = domains(skills, years, 0, cases=100)
+    models, obs = domains(skills, years, 0, cases=300)
     assert abs(overstated(combined(models, obs), obs)) < tolerance
 
 

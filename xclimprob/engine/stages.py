@@ -23,6 +23,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 from dask.optimization import cull
 
+from xclimprob.engine.buffers import recycled
 from xclimprob.engine.chunks import spans
 from xclimprob.engine.graph import token
 from xclimprob.engine.scheduler import compute
@@ -125,7 +126,7 @@ class _Stored:
         return self.folder / f"{'-'.join(map(str, (self.prefix, *index)))}.npy"
 
     def _gather(self, box: Box) -> np.ndarray:
-        values = np.empty(tuple(span.stop - span.start for span in box), self.dtype)
+        values = recycled(tuple(span.stop - span.start for span in box), self.dtype)
         places = list(map(spans, self.chunks))
         for index, within, piece in overlaps(box, self.chunks):
             corner = (own[at].start for own, at in zip(places, index, strict=True))

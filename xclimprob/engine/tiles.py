@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from xclimprob.engine import limits
-from xclimprob.engine.threads import map_threads, thread_count  # noqa: F401
+from xclimprob.engine.buffers import recycled
+from xclimprob.engine.threads import map_threads
 
 _FEWEST_CELLS = 64
 _LONG_RUN = 4096  # cells
@@ -41,7 +42,7 @@ class Signature:
 
     def empty_outputs(self, loop: tuple[int, ...]) -> list[np.ndarray]:
         pairs = zip(self.out_shapes, self.out_dtypes, strict=True)
-        return [np.empty((*core, *loop), dtype) for core, dtype in pairs]
+        return [recycled((*core, *loop), dtype) for core, dtype in pairs]
 
 
 def run_tiles(
@@ -122,7 +123,7 @@ def _run_views(
         targets = [result[tile] for result in results]
         in_place = [target.flags.c_contiguous and width == cells for target in targets]
         buffers = [
-            target.reshape(*core, cells) if direct else np.empty((*core, width), target.dtype)
+            target.reshape(*core, cells) if direct else recycled((*core, width), target.dtype)
             for target, core, direct in zip(targets, signature.out_shapes, in_place, strict=True)
         ]
         kernel(*sources, *buffers, *arguments)
@@ -204,7 +205,7 @@ def _as_input(
     if not (
         usable and (tile.flags.c_contiguous or (strided and tile.strides[-1] == tile.itemsize))
     ):
-        copy = np.empty((*core, width), dtype)
+        copy = recycled((*core, width), dtype)
         copy[..., :cells].reshape(tile.shape)[...] = tile
         copy[..., cells:] = 0
         tile = copy

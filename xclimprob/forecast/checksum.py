@@ -90,24 +90,28 @@ def _apply(function: Any, variables: list[xr.Variable], dtype: Any) -> xr.Variab
 @np.errstate(all="ignore")
 def _checksum(*arrays: Array) -> Array:
     """Sixteen bits from the float32 values of each cell; NaN where any is missing."""
-    shape = np.broadcast_shapes(*(np.shape(array) for array in arrays))
-    state, out = np.zeros(shape, np.uint32), np.empty(shape, np.float32)
-    for array in arrays:
-        np.add(array, 0, out=out, dtype=np.float32)  # which also makes -0.0 into 0.0
-        state += out.view(np.uint32)
-        state *= _ODD
-    state >>= np.uint32(16)
-    np.subtract(state.view(np.int32), _OFFSET, out=out, dtype=np.float32)
-    for array in arrays:
-        np.copyto(out, np.nan, where=~np.isfinite(array))
-    return out
+    # A stretch at a time, which stays in the cache.
+    flags: Any = ["external_loop", "buffered", "zerosize_ok"]
+    dtypes = [np.float32] * (len(arrays) + 1)
+    with np.nditer(
+        [*arrays, None], flags, op_dtypes=dtypes, casting="unsafe", buffersize=2**15
+    ) as stretches:
+        for *parts, out in stretches:
+            state, missing = np.zeros(out.shape, np.uint32), 0
+            for part in parts:
+                state += (part + 0).view(np.uint32)  # Adding makes -0.0 into 0.0.
+                state *= _ODD
+                missing = missing + 0 * part
+            state >>= np.uint32(16)
+            out[...] = state.view(np.int32).astype(np.float32) - _OFFSET + missing
+        return stretches.operands[-1]
 
 
 def _first_if_agreed(*arrays: Array) -> Array:
     """A missing checksum agrees: joining a forecast that has none leaves such gaps."""
     *guarded, stated = arrays
-    error = np.abs(_checksum(*guarded) - stated)
-    if (error > 0).any():
+    found = _checksum(*guarded)
+    if (found < stated).any() or (found > stated).any():
         raise InputError(EDITED)
-    first = np.asarray(guarded[0])
-    return first if first.shape == error.shape else np.broadcast_to(first, error.shape).copy()
+    first, shape = np.asarray(guarded[0]), np.broadcast_shapes(found.shape, np.shape(stated))
+    return first if first.shape == shape else np.broadcast_to(first, shape).copy()

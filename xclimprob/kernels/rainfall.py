@@ -43,7 +43,7 @@ def _censored_normal_moments() -> tuple[Array, Array, Array]:
     return np.r_[0.0, first], np.r_[1.0, variance], np.r_[0.0, skewness]
 
 
-_MEAN, _VARIANCE, _SKEWNESS = _censored_normal_moments()
+CENSORED_MEAN, CENSORED_VARIANCE, _SKEWNESS = _censored_normal_moments()
 
 
 @kernel
@@ -84,8 +84,8 @@ def is_anomaly(years: Lanes, negative_years: Lanes, negative: Lanes, positive: L
 def censoring(dry_share: Lanes) -> tuple[Lanes, Lanes]:
     """How far censoring raises the mean, in latent sd, and the share of variance it leaves."""
     position = _position(abs(dry_share))
-    raised = lookup(_MEAN, position)
-    return where(dry_share < 0.0, -raised, raised), lookup(_VARIANCE, position)
+    raised = lookup(CENSORED_MEAN, position)
+    return where(dry_share < 0.0, -raised, raised), lookup(CENSORED_VARIANCE, position)
 
 
 @inline

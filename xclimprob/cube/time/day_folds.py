@@ -10,10 +10,12 @@ from xclimprob.cube.time.folds import FORWARD
 from xclimprob.cube.time.periods import Periods, periods_of
 from xclimprob.cube.time.runs import as_targets, has_day_leads, is_runs
 from xclimprob.errors import InputError
-from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, Plan, Rows
+from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, HARMONICS, Plan, Rows
 
 # A shorter record cannot tell a seasonal cycle from the weather.
 SHORTEST_CYCLE_DAYS = 120
+# A shorter record cannot tell a sharp seasonal cycle from its weather.
+_FINE_CYCLE_DAYS = 4 * 365
 _YEARS = {f"years from {season_name(month, 1)}": month for month in range(12)}
 _LONG_RECORD = 400  # windows
 _NEARLY_A_YEAR = 330  # days
@@ -83,11 +85,12 @@ class DayFolds:
         apart = np.ceil(self.days / (1 if len(record) > _LONG_RECORD * self.days else 2))
         _, recorded = np.unique(record.day_numbers // apart, return_index=True)
         recorded = recorded if self.days > 2 else np.arange(len(record))
-        cycle = np.ptp(record.day_numbers) >= SHORTEST_CYCLE_DAYS
+        span = np.ptp(record.day_numbers)
+        harmonics = 0 if span < SHORTEST_CYCLE_DAYS else 2 if span < _FINE_CYCLE_DAYS else HARMONICS
 
         def rows(periods: Periods, uses: np.ndarray) -> Rows:
             month = periods.calendar_months - 1
-            return Rows.of(periods.year_fraction, month, periods.day_numbers, uses, cycle)
+            return Rows.of(periods.year_fraction, month, periods.day_numbers, uses, harmonics)
 
         groups = self._groups(folds, np.unique(self._block(cases[observed >= 0], -self.lead)).size)
         groups = tuple(group for group in groups if np.isin(group, fold[wanted]).any())

@@ -12,6 +12,7 @@ import xarray as xr
 
 from xclimprob.cube.missing import Fills
 from xclimprob.engine import limits
+from xclimprob.engine.buffers import recycled
 from xclimprob.engine.graph import token
 from xclimprob.engine.sources import Source
 from xclimprob.io.open.netcdf_bytes import as_slice
@@ -208,7 +209,7 @@ class Mosaic(Source):
         values = tiles[0].whole(box) if len(tiles) == 1 else None
         if values is None:
             shape = [box[dim].stop - box[dim].start for dim in axes]
-            values = np.empty(tuple(shape), self.dtype).transpose(order)
+            values = recycled(tuple(shape), self.dtype).transpose(order)
             values[...] = np.nan
             for tile in tiles:
                 tile.fill(values, box)

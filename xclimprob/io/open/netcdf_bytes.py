@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
+from xclimprob.engine.buffers import recycled
 from xclimprob.io.open.netcdf_storage import (
     SHUFFLE,
     Storage,
@@ -35,7 +36,7 @@ def _plain(file: FileIO, storage: Storage, wanted: Positions) -> np.ndarray:
         np.arange(wanted[dense].min(), wanted[dense].max() + 1),
         *map(np.arange, storage.shape[dense + 1 :]),
     ]
-    values = np.empty(tuple(map(len, read)), storage.dtype)
+    values = recycled(tuple(map(len, read)), storage.dtype)
     space = values.reshape(-1).view(np.uint8).data
     for start, length in _stretches(storage, read, dense):
         file.seek(start)
@@ -63,8 +64,8 @@ def _stretches(storage: Storage, read: Positions, dense: int) -> Iterator[tuple[
 
 def _inflated(file: FileIO, storage: Storage, wanted: Positions) -> np.ndarray:
     spans = [np.unique(positions, return_inverse=True) for positions in wanted]
-    values = np.empty(tuple(len(unique) for unique, _ in spans), storage.dtype)
-    chunk = np.empty(storage.chunk, storage.dtype)
+    values = recycled(tuple(len(unique) for unique, _ in spans), storage.dtype)
+    chunk = recycled(storage.chunk, storage.dtype)
     planes = chunk.reshape(-1, 1).view(np.uint8)
     planes = planes.T if SHUFFLE in storage.filters else planes.reshape(1, -1)
     shares = [_shares(unique, size) for (unique, _), size in zip(spans, storage.chunk, strict=True)]

@@ -12,7 +12,7 @@ import numpy as np
 
 from xclimprob.kernels.compiler.jit import Array
 from xclimprob.kernels.folds import FEWEST_YEARS, ROUNDING, Plan
-from xclimprob.kernels.rainfall import _MEAN, _VARIANCE
+from xclimprob.kernels.rainfall import CENSORED_MEAN, CENSORED_VARIANCE
 from xclimprob.kernels.seasonal.regression import FAR, NO_VARIANCE, OUTSIDE_RANGE
 
 # With fewer separate windows, a trend and a slope would leave nothing to judge the spread by.
@@ -95,8 +95,10 @@ def regress(
         enough &= np.isfinite(predictor[at])
         shift, spread, *rest = _predict(sums, ahead, np.nan_to_num(noise[at]), design)
         # Years on a bound raise the mean and narrow the spread of the latent variable.
-        dry, shares = np.nan_to_num(dry_share[at]), np.linspace(0, 1, len(_MEAN))
-        raised, kept = (np.interp(abs(dry), shares, table) for table in (_MEAN, _VARIANCE))
+        dry, shares = np.nan_to_num(dry_share[at]), np.linspace(0, 1, len(CENSORED_MEAN))
+        raised, kept = (
+            np.interp(abs(dry), shares, table) for table in (CENSORED_MEAN, CENSORED_VARIANCE)
+        )
         shift -= np.sign(dry) * raised * np.sqrt(sums.products[_OBSERVED, _OBSERVED])
         results = sums.mean[_OBSERVED] + shift / np.sqrt(kept), spread / np.sqrt(kept), *rest
         for out, result in zip((mu, sigma, dof, evidence), results, strict=True):

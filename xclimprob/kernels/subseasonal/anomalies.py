@@ -19,7 +19,7 @@ from xclimprob.kernels.compiler.lanes import (
 # A kernel that goes down the rows asks for its values so many rows early.
 AHEAD = 4
 # Each harmonic starts with so many rows at zero, which settles it where seasons are missing.
-_RIDGE = np.array([1e-9, 0.05, 0.05, 1.0, 1.0])
+_RIDGE = np.array([1e-9, 0.05, 0.05, 1, 1, 10, 10, 10, 10])
 
 
 class Cycle(NamedTuple):

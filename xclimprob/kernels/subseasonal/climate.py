@@ -24,7 +24,8 @@ FEWEST_ROWS = 6
 # Packing and interpolation pass a bound by up to this share of the values' size.
 _SLACK = 1e-3
 # What each coefficient may be before the record is seen: the location's are in the anomalies' sd.
-_LOCATION_SD, _SCALE_SD = np.array([5, 4, 4, 1, 1.0]), np.array([1, 0.4, 0.4, 0.2, 0.2])
+_LOCATION_SD = np.array([5, 4, 4, 1, 1, 0.5, 0.5, 0.3, 0.3])
+_SCALE_SD = np.array([1, 0.4, 0.4, 0.2, 0.2, 0.1, 0.1, 0.1, 0.1])
 
 
 class Scale(NamedTuple):
@@ -96,7 +97,7 @@ def are_anomalies(values: Array) -> Array:
 
 
 def fit_climate(record: Array, rows: Rows, options: Options) -> Climate:
-    """Two harmonics in the location and in the log scale, each kept as far as the record shows."""
+    """Harmonics in the location and in the log scale, each kept as far as the record shows."""
     pilot, terms = rows.uses[0], rows.basis.shape[1]
     rooted, bounds = _bounds(record[pilot], options)
     scale = Scale(rooted, bounds, np.zeros(1), np.ones(1))

@@ -6,7 +6,8 @@ import numpy as np
 
 from xclimprob.kernels.compiler.jit import Array
 
-HARMONICS = 2
+# Two cannot follow a monsoon's onset, and a model that merely knew its date would show skill.
+HARMONICS = 4
 # Runs and observations of up to this many days before a start still say something new.
 EARLIER_DAYS = 8
 _ROUGH_ROWS, _GOLDEN = 200, (5**0.5 - 1) / 2
@@ -22,11 +23,11 @@ class Rows(NamedTuple):
     rough: Array  # a part of the rows that is enough for a first approximation
 
     @classmethod
-    def of(cls, fraction: Array, month: Array, day: Array, uses: Array, cycle: bool) -> "Rows":
+    def of(cls, fraction: Array, month: Array, day: Array, uses: Array, harmonics: int) -> "Rows":
         # Fortnights that are chosen by their dates, and evenly over the seasons.
         share = 0.5 ** np.floor(np.log2(max(uses.any(axis=0).sum() / _ROUGH_ROWS, 1)))
         rough = day // 14 * _GOLDEN % 1 < share
-        angles = 2 * np.pi * np.outer(fraction, np.arange(1, HARMONICS * cycle + 1))
+        angles = 2 * np.pi * np.outer(fraction, np.arange(1, harmonics + 1))
         waves = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(len(day), -1)
         return cls(np.c_[np.ones(len(day)), waves], month, day, uses, rough)
 

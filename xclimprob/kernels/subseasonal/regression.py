@@ -18,7 +18,7 @@ from xclimprob.kernels.subseasonal.pooling import Pool
 from xclimprob.kernels.subseasonal.tails import LOGISTIC_SCALE, as_student
 
 # How far each harmonic may depart from the climatology's, if the models explain everything.
-_LOCATION_DRIFT, _SCALE_DRIFT = 0.1, np.array([0.2, 0.2, 0.1, 0.1])
+_LOCATION_DRIFT, _SCALE_DRIFT = 0.1, np.array([0.2, 0.2, 0.1, 0.1, 0.05, 0.05, 0.05, 0.05])
 _WEAK_SD, _FLAT_SD = 1.0, 10.0
 # Newton's steps for the pilot, without and with censoring.
 _STEPS_FROM_POOL, _STEPS_ALONE, _STEPS_TO_THE_END = (2, 4), (2, 7), (9, 11)

@@ -42,7 +42,8 @@ def mixture(forecast: xr.Dataset, weights: xr.DataArray) -> Variables:
         return side_by_side(each, weights, "component", STUDENT)
     if not _is_student(forecast):
         return {"value": mixed_quantiles(latent(forecast), weights)}
-    parts = {name: forecast[name] for name in STUDENT if name in forecast} | {"weight": weights}
+    # Selections, so that values which are still to be computed are copied only once.
+    parts = {n: forecast[n][...] for n in STUDENT if n in forecast} | {"weight": weights}
     return {
         name: part.rename(model="component") if "model" in part.dims else part
         for name, part in parts.items()
