@@ -186,18 +186,18 @@ def test_emos_is_the_maximum_of_the_likelihood(rain):
         kept = np.nan_to_num((mean**2 / (mean**2 + variance + 1e-300)) ** 0.25)
         mean, variance = np.sqrt(mean * kept), mean * (1 - kept)
     y, count = past.values ** (0.5 if rain else 1), len(past)
-    angle = 2 * np.pi * np.outer(periods_of(runs).year_fraction, [1, 2])
+    angle = 2 * np.pi * np.outer(periods_of(runs).year_fraction, [1, 2, 3, 4])
     waves = np.c_[np.ones(len(mean)), np.cos(angle), np.sin(angle)]
     spread = np.log(variance + 0.02 * rain * variance[:count].mean()) / 2
     first, second = np.c_[waves, mean - mean.mean()], np.c_[waves, spread]
     law = stats.logistic if rain else stats.norm
 
     def loss(theta):
-        at = first[:count] @ theta[:6], np.exp(second[:count] @ theta[6:])
+        at = first[:count] @ theta[:10], np.exp(second[:count] @ theta[10:])
         return -np.where(y == 0, law.logcdf(y, *at), law.logpdf(y, *at)).mean()
 
-    theta = optimize.minimize(loss, np.r_[y.mean(), np.zeros(11)]).x
-    theirs = law(first[count:] @ theta[:6], np.exp(second[count:] @ theta[6:]))
+    theta = optimize.minimize(loss, np.r_[y.mean(), np.zeros(19)]).x
+    theirs = law(first[count:] @ theta[:10], np.exp(second[count:] @ theta[10:]))
     for level in (0.05, 0.5, 0.9):
         quantile = stats.t.ppf(level, ours.dof, ours.mu, ours.sigma)
         np.testing.assert_allclose(theirs.cdf(quantile), level, atol=0.008)

@@ -14,7 +14,7 @@ from xclimprob.kernels.subseasonal.plan import EARLIER_DAYS, HARMONICS, Plan, Ro
 
 # A shorter record cannot tell a seasonal cycle from the weather.
 SHORTEST_CYCLE_DAYS = 120
-# A shorter record cannot tell a sharp seasonal cycle from its weather.
+# Shorter hindcasts cannot tell a sharp seasonal cycle from their weather.
 _FINE_CYCLE_DAYS = 4 * 365
 _YEARS = {f"years from {season_name(month, 1)}": month for month in range(12)}
 _LONG_RECORD = 400  # windows
@@ -85,8 +85,9 @@ class DayFolds:
         apart = np.ceil(self.days / (1 if len(record) > _LONG_RECORD * self.days else 2))
         _, recorded = np.unique(record.day_numbers // apart, return_index=True)
         recorded = recorded if self.days > 2 else np.arange(len(record))
-        span = np.ptp(record.day_numbers)
-        harmonics = 0 if span < SHORTEST_CYCLE_DAYS else 2 if span < _FINE_CYCLE_DAYS else HARMONICS
+        paired = cases.day_numbers[observed >= 0]
+        harmonics = HARMONICS if paired.size and np.ptp(paired) >= _FINE_CYCLE_DAYS else 2
+        harmonics *= int(np.ptp(record.day_numbers) >= SHORTEST_CYCLE_DAYS)
 
         def rows(periods: Periods, uses: np.ndarray) -> Rows:
             month = periods.calendar_months - 1
