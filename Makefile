@@ -10,8 +10,7 @@ test: .venv/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2
+	$(BIN)/mypy & $(BIN)/pytest -q -n 2 --dist worksteal && wait $$!
 	$(BIN)/mkdocs build --strict --quiet
 
 # make bench ONLY="seasonal verify" runs some of the benchmarks.
@@ -34,5 +33,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e ".[$*]"
+	$(BIN)/python -m pip install -q --no-compile -e ".[$*]"
 	touch $@
